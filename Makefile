@@ -1,0 +1,34 @@
+PYTHON ?= python3
+PORT ?= 8000
+BIN := .venv/bin
+PIP := $(BIN)/pip install --constraint constraints.txt
+
+.PHONY: install up demo test lint
+
+install: .venv/installed
+
+up: install
+	$(BIN)/charloom up --port $(PORT)
+
+demo: install
+	$(BIN)/charloom up --port $(PORT) --demo
+
+test: .venv/installed-dev
+	$(BIN)/pytest
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(PIP) --editable .
+	touch $@
+
+# labml-nn is the tests' oracle. Its layers need none of the large packages that it asks for.
+.venv/installed-dev: .venv/installed
+	$(PIP) --editable '.[dev]' gitpython
+	$(PIP) --no-deps labml-nn labml
+	touch $@
