@@ -1,0 +1,1 @@
+"""Text in, model out. Knows nothing of HTTP, queues, SQL or settings."""

@@ -1,0 +1,141 @@
+"""Everything that decides what is trained and how. Presets fill these in."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from model_core.errors import InputError
+
+Preset = Literal["auto", "glu", "xl", "compressive"]
+FeedForwardName = Literal["glu", "bilinear", "reglu", "geglu", "swiglu", "relu", "gelu", "swish"]
+Compression = Literal["conv", "dilated_conv", "mean", "max", "most_used"]
+CompressionLoss = Literal["attention", "autoencoder", "bptt", "none"]
+Probability = Annotated[float, Field(ge=0, lt=1)]
+Steps = Annotated[int, Field(ge=1, le=10**9)]
+
+BUDGETS = ("steps", "seconds", "epochs")
+LEARNED_COMPRESSIONS = ("conv", "dilated_conv")
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class ModelConfig(Strict):
+    layers: int = Field(ge=1, le=64)
+    width: int = Field(ge=2, le=4096)
+    heads: int = Field(ge=1, le=64)
+    context: int = Field(ge=2, le=8192)
+    ff_width: int = Field(ge=1, le=16384)
+    feed_forward: FeedForwardName
+    dropout: Probability = 0
+
+    positions: Literal["sinusoidal", "relative", "rotary"]
+    norm: Literal["layer", "rms"] = "layer"
+    attention_bias: Literal["all", "value_output", "none"] = "all"
+    qk_norm: bool = False
+    zero_init: bool = False
+
+    ngram: int = Field(default=1, ge=1, le=8)
+    ngram_rows: int = Field(default=4096, ge=1, le=2**20)
+    ngram_dropout: Probability = 0
+
+    memory: int = Field(default=0, ge=0, le=8192)
+    compressed_memory: int = Field(default=0, ge=0, le=8192)
+    compression_rate: int = Field(default=2, ge=1, le=64)
+    compression: Compression = "conv"
+    compression_loss: CompressionLoss = "attention"
+
+    @property
+    def head_size(self) -> int:
+        return self.width // self.heads
+
+    @property
+    def has_memory(self) -> bool:
+        return self.memory + self.compressed_memory > 0
+
+    @property
+    def slots(self) -> int:
+        """The most keys that one query can see."""
+        # Rows wait in memory until there are enough of them to fill a compressed slot.
+        waiting = self.compression_rate - 1 if self.compressed_memory else 0
+        return self.context + max(self.memory, waiting) + self.compressed_memory
+
+    @model_validator(mode="after")
+    def _check_shape(self) -> Self:
+        if self.width % self.heads:
+            raise InputError(f"{self.heads} heads do not divide width {self.width}.", "heads")
+        if self.positions == "rotary" and self.head_size % 2:
+            raise InputError(
+                f"Rotary positions need an even head size; width / heads is {self.head_size}.",
+                "heads",
+            )
+        if self.has_memory and self.positions == "sinusoidal":
+            raise InputError(
+                "Memory needs relative or rotary positions: sinusoids restart in every segment.",
+                "memory" if self.memory else "compressed_memory",
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _check_compression(self) -> Self:
+        learned = self.compression in LEARNED_COMPRESSIONS
+        if learned == (self.compression_loss == "none"):
+            reason = (
+                "has weights, which would stay random without a compression loss"
+                if learned
+                else "has no weights for a compression loss to train; use 'none'"
+            )
+            raise InputError(f"Compression '{self.compression}' {reason}.", "compression_loss")
+        return self
+
+
+class TrainingConfig(Strict):
+    steps: Steps | None = None
+    seconds: float | None = Field(default=None, gt=0, le=10**8)
+    epochs: float | None = Field(default=None, gt=0, le=10**6)
+    max_epochs: float | None = Field(default=None, gt=0, le=10**6)
+
+    batch_size: int = Field(ge=1, le=8192)
+    unroll: int = Field(default=1, ge=1, le=256)
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+
+    optimizer: Literal["adamw", "muon"] = "adamw"
+    learning_rate: float = Field(gt=0, le=10**6)
+    schedule: Literal["constant", "noam", "linear_decay"]
+    warmup_steps: int = Field(default=0, ge=0, le=10**9)
+    weight_decay: float = Field(default=0, ge=0, le=10)
+    clip_norm: float = Field(default=1, gt=0)
+
+    validation_fraction: float | None = Field(default=None, gt=0, le=0.5)
+    checkpoint_every: Steps | None = None
+    keep_checkpoints: int = Field(default=20, ge=2, le=1000)
+    metrics_every: Steps | None = None
+    sample_every: Steps | None = None
+    sample_prompt: str = Field(default="", max_length=1000)
+    sample_chars: int = Field(default=80, ge=1, le=1000)
+
+    @model_validator(mode="after")
+    def _check_budget(self) -> Self:
+        given = [name for name in BUDGETS if getattr(self, name) is not None]
+        if len(given) != 1:
+            raise InputError(
+                "Give exactly one budget: steps, seconds or epochs.", (given or BUDGETS)[-1]
+            )
+        return self
+
+
+class JobConfig(Strict):
+    preset: Preset
+    model: ModelConfig
+    training: TrainingConfig
+
+
+def by_section(fields: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Sort loose fields into `model` and `training`; no name belongs to both."""
+    sections: dict[str, dict[str, Any]] = {"model": {}, "training": {}}
+    for key, value in fields.items():
+        name = key.removeprefix("model.").removeprefix("training.")
+        sections["model" if name in ModelConfig.model_fields else "training"][name] = value
+    return sections
