@@ -1,0 +1,157 @@
+"""One column of a CSV, TSV, JSON Lines or spreadsheet file."""
+
+import csv
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any, TextIO
+
+from clevercsv import Detector
+from python_calamine import CalamineError, CalamineWorkbook
+
+from model_core.errors import InputError, TooLargeError
+from model_core.text.files import Reading, Upload
+
+DELIMITED = (".csv", ".tsv", ".tab")
+JSON_LINES = (".jsonl", ".ndjson")
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+SEPARATORS = [",", ";", "\t", "|"]
+HEAD_ROWS = 50  # the header is among the first rows that hold anything
+MAX_WORKBOOK_BYTES = 50 * 2**20  # a sheet is read whole
+
+Row = Sequence[str]
+
+
+def delimited_column(
+    text: TextIO, upload: Upload, column: str | None, reading: Reading
+) -> Iterator[str]:
+    start = text.tell()
+    sample = text.read(2**15) + text.readline(2**15)
+    text.seek(start)
+    dialect = Detector().detect(sample, delimiters=SEPARATORS)
+    tabbed = upload.suffix in (".tsv", ".tab")
+    separator = (dialect and dialect.delimiter) or ("\t" if tabbed else ",")
+    # Many tab-separated files never quote, and hold quotation marks as text.
+    literal = separator == "\t" and dialect and dialect.quotechar != '"' and '"' in sample
+    reading.format, reading.separator = "table", separator
+    rows = csv.reader(
+        text,
+        delimiter=separator,
+        quoting=csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL,
+        strict=True,
+    )
+    try:
+        yield from _column(rows, upload, column, reading)
+    except csv.Error as error:
+        raise upload.error(f"is not a valid table at line {rows.line_num}: {error}.") from error
+
+
+def workbook_column(upload: Upload, column: str | None, reading: Reading) -> Iterator[str]:
+    """From the first sheet that has the column."""
+    if upload.path.stat().st_size > MAX_WORKBOOK_BYTES:
+        raise TooLargeError(
+            f"A spreadsheet holds at most {MAX_WORKBOOK_BYTES:,} bytes; save it as CSV.", "file"
+        )
+    refusals = []
+    try:
+        with upload.path.open("rb") as file:
+            workbook = CalamineWorkbook.from_filelike(file)
+        for name in workbook.sheet_names:
+            sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
+            if not sheet.height:
+                continue
+            reading.format, reading.sheet, reading.skipped = "spreadsheet", name, 0
+            rows = ([_cell_text(cell) for cell in row] for row in sheet.iter_rows())
+            try:
+                return _column(rows, upload, column, reading)
+            except InputError as refusal:
+                refusals.append(refusal)
+    except CalamineError as error:
+        raise upload.error(f"is not a readable spreadsheet: {error}") from error
+    raise refusals[0] if refusals else upload.error("is empty.")
+
+
+def json_lines_column(
+    text: TextIO, upload: Upload, column: str | None, reading: Reading
+) -> Iterator[str]:
+    reading.format = "jsonl"
+    objects = _json_objects(text, upload)
+    head = list(islice(objects, 1000))
+    names = list(dict.fromkeys(chain.from_iterable(head)))
+    reading.column = key = names[_choose(names, upload, column)]
+    for number, item in enumerate(chain(head, objects), start=1):
+        value = item.get(key)
+        if isinstance(value, list | dict):
+            raise upload.error(f"has no text in {key!r} at line {number}.", "column")
+        yield _cell_text(value)
+
+
+def _json_objects(text: TextIO, upload: Upload) -> Iterator[dict[str, Any]]:
+    for number, line in enumerate(text, start=1):
+        try:
+            item = json.loads(line) if line.strip() else {}
+        except (ValueError, RecursionError) as error:
+            raise upload.error(f"is not JSON at line {number}: {error}") from error
+        if not isinstance(item, dict):
+            raise upload.error(f"needs one JSON object a line; line {number} is not one.")
+        yield item
+
+
+def _column(
+    rows: Iterable[Row], upload: Upload, column: str | None, reading: Reading
+) -> Iterator[str]:
+    """Find the header now; read the cells below it as they are asked for."""
+    numbered = enumerate(rows, start=1)
+    head = list(islice(((n, row) for n, row in numbered if _filled(row)), HEAD_ROWS))
+    if not head:
+        raise upload.error("is empty.")
+    # A title fills fewer cells than the header, and seldom one with the column's name.
+    widest = max(_filled(row) for _, row in head)
+    named = [(n, row) for n, row in head if _key(column or "text") in map(_key, row)]
+    wide = [(n, row) for n, row in named + head if 2 * _filled(row) > widest]
+    header_number, header = (named[:1] if column and named and wide[0] not in named else wide)[0]
+    index = _choose(header, upload, column)
+    reading.column = header[index].strip()
+    below = [(n, row) for n, row in head if n > header_number]
+    reading.skipped += head[-1][0] - len(below) - 1
+
+    def cells() -> Iterator[str]:
+        for number, row in chain(below, numbered):
+            if len(row) > len(header) and _filled(row[len(header) :]):
+                raise upload.error(
+                    f"has {len(row)} cells in row {number} but {len(header)} in its header. "
+                    "Quote the cells that hold the separator."
+                )
+            yield row[index] if index < len(row) and row != header else ""
+
+    return cells()
+
+
+def _choose(names: Sequence[str], upload: Upload, column: str | None) -> int:
+    choices = [index for index, name in enumerate(names) if name.strip()]
+    if column is None and len(choices) == 1:
+        return choices[0]
+    alike = [index for index in choices if _key(names[index]) == _key(column or "text")]
+    matches = [index for index in alike if names[index] == column] or alike
+    if len(matches) == 1:
+        return matches[0]
+    problem = "needs a column to be chosen"
+    if column:
+        problem = f"has {'more than one' if matches else 'no'} column {column!r}"
+    listed = ", ".join(repr(names[index].strip()[:60]) for index in choices[:100])
+    raise upload.error(f"{problem}. Its columns: {listed or 'none'}.", "column")
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\s_-]+", "", name).casefold()
+
+
+def _filled(row: Row) -> int:
+    return sum(1 for cell in row if cell.strip())
+
+
+def _cell_text(value: object) -> str:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return "" if value is None else str(value)

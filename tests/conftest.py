@@ -1,0 +1,15 @@
+import pytest
+import torch
+from hypothesis import settings
+
+from model_core.text.corpus import write_corpus
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+torch.set_num_threads(1)
+
+
+@pytest.fixture
+def corpus_of(tmp_path_factory):
+    """A corpus from one text, or from a list of records."""
+    return lambda content: write_corpus(tmp_path_factory.mktemp("corpus"), [content])
