@@ -1,0 +1,171 @@
+"""From a preset and a few overrides to the complete configuration of a job."""
+
+from typing import Any, NamedTuple, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from model_core.checkpoint import Header
+from model_core.config import (
+    BUDGETS,
+    LEARNED_COMPRESSIONS,
+    JobConfig,
+    ModelConfig,
+    Preset,
+    TrainingConfig,
+)
+from model_core.errors import InputError
+from model_core.nn.model import count_parameters
+from model_core.text.characters import normalise
+from model_core.text.corpus import Corpus
+from model_core.text.vocabulary import RARE_ID, Vocabulary
+from model_core.training.recipe import auto_model, auto_training
+
+Fields = dict[str, Any]
+Config = TypeVar("Config", bound=BaseModel)
+
+DEFAULT_SECONDS = 60
+BPTT_UNROLL = 4
+MAX_PARAMETERS = 10**9
+MAX_STEP_CHARACTERS = 2**20
+# The fields that fine-tuning may change, since no weight depends on them.
+TUNABLE = ("dropout", "ngram_dropout")
+
+
+class Reference(NamedTuple):
+    model: Fields
+    training: Fields
+
+
+GLU = Reference(
+    model={
+        "layers": 6,
+        "width": 512,
+        "heads": 8,
+        "context": 128,
+        "ff_width": 2048,
+        "feed_forward": "glu",
+        "dropout": 0.1,
+        "positions": "sinusoidal",
+    },
+    training={
+        "batch_size": 32,
+        "schedule": "noam",
+        "warmup_steps": 2000,
+        "clip_norm": 0.5,
+        "metrics_every": 10,
+        "sample_every": 100,
+        "sample_chars": 25,
+    },
+)
+COMPRESSIVE = Reference(
+    model={
+        "layers": 6,
+        "width": 128,
+        "heads": 4,
+        "context": 8,
+        "ff_width": 256,
+        "feed_forward": "relu",
+        "positions": "relative",
+        "attention_bias": "value_output",
+        "memory": 8,
+        "compressed_memory": 128,
+    },
+    training={
+        "batch_size": 32,
+        "schedule": "constant",
+        "warmup_steps": 2000,
+        "learning_rate": 2.5e-4,
+    },
+)
+XL = Reference(COMPRESSIVE.model | {"compressed_memory": 0}, COMPRESSIVE.training)
+REFERENCES = {"glu": GLU, "xl": XL, "compressive": COMPRESSIVE}
+GLU_PROMPT = "It is"
+
+
+def resolve(
+    corpus: Corpus,
+    preset: Preset | None = None,
+    model: Fields | None = None,
+    training: Fields | None = None,
+    base: Header | None = None,
+) -> JobConfig:
+    """`model` and `training` override single fields. `base` is a checkpoint to fine-tune."""
+    model, training = model or {}, training or {}
+    if not any(training.get(budget) is not None for budget in BUDGETS):
+        training = training | {"seconds": DEFAULT_SECONDS}
+    if base:
+        _check_fine_tuning(base, preset, model)
+        preset, model = base.config.preset, base.config.model.model_dump() | model
+    preset = preset or "auto"
+    vocabulary = Vocabulary.of(corpus.summary, base.vocabulary if base else None)
+
+    shape = auto_model(corpus, model, training) if preset == "auto" else REFERENCES[preset].model
+    if model.get("compression", "conv") not in LEARNED_COMPRESSIONS:
+        shape = shape | {"compression_loss": "none"}
+    model_config = _validate(ModelConfig, shape | model, "model")
+
+    if preset == "auto":
+        recipe = auto_training(corpus, model_config, training, fine_tuning=base is not None)
+    else:
+        recipe = dict(REFERENCES[preset].training)
+    if preset == "glu":
+        # The peak of width^-0.5 * min(t^-0.5, t * warmup^-1.5).
+        warmup = (recipe | training)["warmup_steps"] or 1
+        recipe["learning_rate"] = (model_config.width * warmup) ** -0.5
+        recipe["sample_prompt"] = "" if RARE_ID in vocabulary.encode(GLU_PROMPT) else GLU_PROMPT
+    if uses_bptt(model_config):
+        recipe["unroll"] = BPTT_UNROLL
+    if "sample_prompt" in training:
+        training = training | {"sample_prompt": normalise(training["sample_prompt"])}
+    training_config = _validate(TrainingConfig, recipe | training, "training")
+
+    config = JobConfig(preset=preset, model=model_config, training=training_config)
+    _check(config, vocabulary)
+    return config
+
+
+def uses_bptt(model: ModelConfig) -> bool:
+    return model.compressed_memory > 0 and model.compression_loss == "bptt"
+
+
+def _validate(kind: type[Config], fields: Fields, name: str) -> Config:
+    try:
+        return kind.model_validate(fields)
+    except ValidationError as error:
+        raise InputError.from_validation(error.errors(), name) from None
+
+
+def _check_fine_tuning(base: Header, preset: Preset | None, model: Fields) -> None:
+    if preset not in (None, base.config.preset):
+        raise InputError(
+            f"Fine-tuning keeps the checkpoint's preset, '{base.config.preset}'.", "preset"
+        )
+    for name, value in model.items():
+        if name not in TUNABLE and value != getattr(base.config.model, name):
+            raise InputError(
+                f"Fine-tuning keeps the checkpoint's {name}; it can change only "
+                f"{' and '.join(TUNABLE)}.",
+                f"model.{name}",
+            )
+
+
+def _check(config: JobConfig, vocabulary: Vocabulary) -> None:
+    model, training = config.model, config.training
+    vocabulary.require_known(training.sample_prompt, "training.sample_prompt")
+    if training.unroll > 1 and not model.has_memory:
+        raise InputError("Only a model with memory can unroll several segments.", "training.unroll")
+    if uses_bptt(model) and training.unroll < (needed := model.memory // model.context + 2):
+        raise InputError(
+            f"'bptt' needs an unroll of at least {needed} segments, so that a slot is made and "
+            "then read within one step.",
+            "training.unroll",
+        )
+    if training.batch_size * training.unroll * model.context > MAX_STEP_CHARACTERS:
+        raise InputError(
+            f"batch_size x context x unroll can be at most {MAX_STEP_CHARACTERS:,} characters.",
+            "training.batch_size",
+        )
+    if (parameters := count_parameters(model, vocabulary.size)) > MAX_PARAMETERS:
+        raise InputError(
+            f"The model has {parameters:,} parameters; the limit is {MAX_PARAMETERS:,}.", "model"
+        )
