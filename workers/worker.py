@@ -1,0 +1,112 @@
+"""One worker: a Celery consumer that trains jobs, and a pulse that keeps the books."""
+
+import logging
+import warnings
+from collections.abc import Callable
+from threading import Event, Thread
+
+from celery.exceptions import SecurityWarning
+from celery.signals import worker_shutting_down
+from sqlalchemy import delete
+
+from workers import jobs
+from workers.broker import WAKE, make_celery, wake_worker
+from workers.lease import Lease
+from workers.settings import Settings
+from workers.store.database import Now
+from workers.store.store import Store
+from workers.store.tables import Heartbeat, new_id
+from workers.trainer_process import TrainerProcess
+
+PULSE_SECONDS = 1
+log = logging.getLogger(__name__)
+
+
+class Worker:
+    def __init__(self, settings: Settings) -> None:
+        self.id = new_id("worker")
+        self.trainer = TrainerProcess()
+        self.store = Store(settings)
+        self.celery = make_celery(settings)
+        self.lease: Lease | None = None
+        self.closing = False
+        self.closed = Event()
+
+    def run(self) -> None:
+        """Until SIGTERM or SIGINT, on which the running job is saved and handed back."""
+
+        @self.celery.task(name=WAKE, shared=False)  # type: ignore[untyped-decorator]
+        def wake() -> None:
+            self._train_all()
+
+        worker_shutting_down.connect(self._begin_closing)
+        # Celery warns of running as root for fear of pickle, which is not accepted here.
+        warnings.simplefilter("ignore", SecurityWarning)
+        pulse = Thread(target=self._every_pulse, args=(self._keep_books,), daemon=True)
+        pulse.start()
+        # Apart from the books, since sending can block for as long as the broker is away.
+        Thread(target=self._every_pulse, args=(self._replace_wake_up,), daemon=True).start()
+        try:
+            self.celery.Worker(
+                hostname=self.id,
+                pool="threads",  # solo would send no heartbeat while it is busy
+                concurrency=1,
+                quiet=True,
+                without_gossip=True,
+                without_mingle=True,
+                without_heartbeat=True,
+            ).start()
+        finally:
+            self.closed.set()
+            self.trainer.close()
+            pulse.join()
+            with self.store.transaction() as session:
+                session.execute(delete(Heartbeat).where(Heartbeat.worker == self.id))
+
+    def _begin_closing(self, **_: object) -> None:
+        self.closing = True
+        if lease := self.lease:
+            self.trainer.stop(lease)
+
+    def _train_all(self) -> None:
+        while not self.closing:
+            with self.store.transaction() as session:
+                claimed = jobs.claim(session)
+            if not claimed:
+                return
+            if not self.trainer.alive:
+                self.trainer = TrainerProcess()
+            self.lease = lease = Lease(self.store, *claimed)
+            try:
+                cause = self.trainer.train(lease)
+            finally:
+                self.lease = None
+            if cause:
+                log.warning("%s: %s", lease.job, cause)
+                with self.store.transaction() as session:
+                    jobs.crash(session, lease.held, cause)
+
+    def _every_pulse(self, chore: Callable[[], None]) -> None:
+        while not self.closed.is_set():
+            try:
+                chore()
+            except Exception as error:
+                log.warning("Will try again: %s", error)
+            self.closed.wait(PULSE_SECONDS)
+
+    def _keep_books(self) -> None:
+        # Renew first: after a laptop's sleep, the lease that has expired is this worker's own.
+        lease = self.lease
+        if lease and (not lease.renew() or self.closing):
+            self.trainer.stop(lease)
+        with self.store.transaction() as session:
+            stale = (Heartbeat.worker == self.id) | (Heartbeat.alive_until < Now())
+            session.execute(delete(Heartbeat).where(stale))
+            session.add(Heartbeat(worker=self.id, alive_until=Now() + jobs.LEASE_SECONDS))
+            jobs.requeue_expired(session)
+
+    def _replace_wake_up(self) -> None:
+        with self.store.transaction() as session:
+            waiting = jobs.queue_positions(session)
+        if waiting and not self.lease and not self.closing:
+            wake_worker(self.celery)
