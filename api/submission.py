@@ -1,0 +1,82 @@
+"""From a request to the row of a job, refusing whatever could not train."""
+
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel, create_model
+from sqlalchemy.orm import Session
+
+from api.resources import Name, find, find_checkpoint
+from model_core.checkpoint import Header
+from model_core.config import JobConfig, ModelConfig, Preset, Strict, TrainingConfig
+from model_core.nn.model import count_parameters
+from model_core.text.split import check_split
+from model_core.text.vocabulary import Vocabulary
+from model_core.training.presets import Fields, resolve
+from workers.store.store import Store
+from workers.store.tables import Dataset, Job, new_id
+
+
+def _all_optional(config: type[BaseModel], name: str) -> type[Strict]:
+    fields: dict[str, Any] = {
+        key: (field.rebuild_annotation() | None, None) for key, field in config.model_fields.items()
+    }
+    return create_model(name, __base__=Strict, **fields)
+
+
+if TYPE_CHECKING:
+    ModelOverrides = Strict
+    TrainingOverrides = Strict
+else:
+    ModelOverrides = _all_optional(ModelConfig, "ModelOverrides")
+    TrainingOverrides = _all_optional(TrainingConfig, "TrainingOverrides")
+
+
+class JobRequest(Strict):
+    dataset: str
+    validation_dataset: str | None = None
+    init_from: str | None = None
+    name: Name | None = None
+    preset: Preset | None = None
+    model: ModelOverrides | None = None
+    training: TrainingOverrides | None = None
+
+
+def given(overrides: Strict | None) -> Fields:
+    return overrides.model_dump(exclude_none=True) if overrides else {}
+
+
+class Submission:
+    """The data and the starting weights of a request, from which jobs can be made."""
+
+    def __init__(self, request: JobRequest, session: Session, store: Store) -> None:
+        self.request = request
+        self.dataset = find(session, Dataset, request.dataset, "dataset")
+        self.corpus = store.corpus(request.dataset)
+        self.lineage = [request.dataset]
+        self.validation = self.init_from = self.base = None
+        if request.validation_dataset is not None:
+            find(session, Dataset, request.validation_dataset, "validation_dataset")
+            self.validation = store.corpus(request.validation_dataset)
+        if request.init_from is not None:
+            checkpoint = find_checkpoint(session, request.init_from, "init_from")
+            self.init_from, self.base = checkpoint.id, Header.read(store.weights(checkpoint.id))
+            self.lineage += session.get_one(Job, checkpoint.job).lineage
+
+    def resolve(self, preset: Preset | None, model: Fields, training: Fields) -> JobConfig:
+        config = resolve(self.corpus, preset, model, training, self.base)
+        check_split(self.corpus, config.training.validation_fraction, self.validation)
+        return config
+
+    def job(self, config: JobConfig) -> Job:
+        vocabulary = Vocabulary.of(self.corpus.summary, self.base.vocabulary if self.base else None)
+        return Job(
+            id=new_id("job"),
+            name=self.request.name or self.dataset.name,
+            dataset=self.dataset.id,
+            unit=self.dataset.unit,
+            validation_dataset=self.request.validation_dataset,
+            init_from=self.init_from,
+            lineage=list(dict.fromkeys(self.lineage)),
+            config=config.model_dump(),
+            parameters=count_parameters(config.model, vocabulary.size),
+        )
