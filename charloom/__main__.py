@@ -1,0 +1,3 @@
+from charloom.cli.app import main
+
+main()

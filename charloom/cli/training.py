@@ -1,0 +1,145 @@
+"""Commands that start and watch a job."""
+
+import math
+import sys
+import time
+from collections.abc import Iterator
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from charloom.cli import options
+from charloom.cli.sampling import print_samples
+from charloom.cli.terminal import connect, note
+
+if TYPE_CHECKING:
+    from charloom.client import Client, Event, Json
+
+commands = typer.Typer()
+RECONNECT_SECONDS = 30
+CLOSING_TEMPERATURE = 0.7
+
+
+@commands.command()
+def train(
+    files: options.Files = None,
+    example: options.Example = None,
+    dataset: options.Dataset = None,
+    unit: options.Unit = None,
+    column: options.Column = None,
+    encoding: options.Encoding = None,
+    validation: Annotated[
+        Path | None, typer.Option(exists=True, help="Validate on this file, and train on all else.")
+    ] = None,
+    init_from: Annotated[str | None, typer.Option(help="Fine-tune this checkpoint or job.")] = None,
+    preset: options.Preset = None,
+    seconds: options.Seconds = None,
+    steps: options.Steps = None,
+    epochs: options.Epochs = None,
+    overrides: options.Overrides = None,
+    name: options.Name = None,
+    detach: Annotated[bool, typer.Option("--detach", help="Print the job's id and leave.")] = False,
+) -> None:
+    """Train a model, for at most a minute unless given a budget."""
+    client = connect()
+    fields = options.job_fields(overrides, seconds=seconds, steps=steps, epochs=epochs)
+    reading = {"unit": unit, "column": column, "encoding": encoding}
+    job = client.post(
+        "/jobs",
+        dataset=options.choose_dataset(client, files, example, dataset, **reading),
+        validation_dataset=validation and options.upload(client, [validation], **reading),
+        init_from=init_from,
+        preset=preset,
+        name=name,
+        **fields,
+    )
+    if detach:
+        print(job["id"])
+    else:
+        follow(job["id"])
+
+
+@commands.command()
+def follow(job: str) -> None:
+    """Show a job's progress, and a sample when it ends."""
+    try:
+        watch(connect(), job, RECONNECT_SECONDS)
+    except KeyboardInterrupt:
+        note(f"The job goes on. `charloom follow {job}` returns to it; `cancel` stops it.")
+        raise
+
+
+def watch(client: "Client", id: str, patience: float) -> None:
+    from charloom.client import CharloomError
+
+    job = client.get(f"/jobs/{id}")
+    model = job["model"]
+    note(
+        f"Job {id}: preset {job['preset']}, {model['layers']} x {model['width']}, "
+        f"context {model['context']}, {job['parameters']:,} parameters."
+    )
+    _show_progress(client, job, patience)
+
+    job = client.get(f"/jobs/{id}")
+    if job["status"] != "succeeded":
+        raise CharloomError(job["error"] or f"The job is {job['status']}.")
+    note(
+        f"Trained {job['step']:,} steps in {job['train_seconds']:.0f} s. Best validation loss "
+        f"{_loss(job['val_loss'])}.\nA sample at temperature {CLOSING_TEMPERATURE}:\n"
+    )
+    samples = {"text": 1, "line": 10, "block": 3}[job["unit"]]
+    print_samples(client, id, sys.stdout, n=samples, temperature=CLOSING_TEMPERATURE)
+    note(f"\nFor more: charloom sample {id} --temperature {CLOSING_TEMPERATURE}")
+
+
+def _show_progress(client: "Client", job: "Json", patience: float) -> None:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+    text = TextColumn("{task.description}", markup=False)
+    with Progress(BarColumn(24), TaskProgressColumn(), text, console=Console(stderr=True)) as bar:
+        place = f"number {job['queue_position']} in the queue" if job["queue_position"] else ""
+        idle = "" if job["workers_alive"] else "; no worker is alive yet"
+        task = bar.add_task(place + idle, total=1)
+        for name, data, _ in _events(client, job["id"], patience):
+            if name == "status":
+                bar.update(task, description=data["status"] if data["status"] != "queued" else None)
+            elif name == "metrics":
+                bar.update(task, completed=data["progress"], description=_describe(data))
+            elif name == "sample":
+                note(f"step {data['step']:>7,}  {data['prompt'] + data['text']!r}")
+            elif name == "checkpoint" and data["val_loss"] is not None:
+                note(f"step {data['step']:>7,}  validation loss {_loss(data['val_loss'])}")
+
+
+def _events(client: "Client", job: str, patience: float) -> Iterator["Event"]:
+    """All of the job's events, across a restart of the server."""
+    from charloom.client import UnreachableError
+
+    after, deadline = "0", time.monotonic() + patience
+    while True:
+        try:
+            for event in client.follow(job, after):
+                after, deadline = event.id, time.monotonic() + patience
+                yield event
+            if client.get(f"/jobs/{job}")["status"] not in ("queued", "running"):
+                return
+        except UnreachableError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(1)
+
+
+def _describe(metrics: "Json") -> str:
+    extra = metrics["compression_loss"]
+    compression = "" if extra is None else f"  compression {extra:.3g}"
+    return (
+        f"loss {metrics['loss']:.3f}{compression}  {metrics['characters_per_second']:,.0f} chars/s"
+        f"  {timedelta(seconds=round(metrics['seconds_left']))} left"
+    )
+
+
+def _loss(nats: float) -> str:
+    return f"{nats:.3f} ({nats / math.log(2):.3f} bits per character)"

@@ -1,0 +1,95 @@
+"""The main job through real processes, on both brokers."""
+
+import signal
+
+import pytest
+from safetensors.numpy import load
+
+from tests.service.processes import TINY, Service, eventually, gone
+from tests.texts import prose
+
+
+@pytest.fixture(params=["sqlite", "redis and postgresql"])
+def backends(request):
+    if request.param == "sqlite":
+        return {}
+    urls = {"broker_url": "redis_url", "database_url": "postgres_url"}
+    return {name: request.getfixturevalue(fixture) for name, fixture in urls.items()}
+
+
+def test_upload_train_stream_and_stop(tmp_path, backends):
+    with Service(tmp_path, **backends) as service:
+        dataset = service.upload(prose())["id"]
+        presets = ["glu", "xl", "compressive"]
+        references = [service.submit(dataset, preset, steps=5) for preset in presets]
+        job = service.finish(service.submit(dataset, steps=100, checkpoint_every=5))
+        for reference in references:
+            assert len(service.text(service.finish(reference)["id"], max_chars=40)) == 40
+
+        early, *_, late = service.checkpoints(job["id"])
+        assert job["val_loss"] <= late["val_loss"] < early["val_loss"] / 2
+        texts = [service.text(c["id"], prompt="It", max_chars=60) for c in (early, late) * 2]
+        assert texts[0] == texts[2] != texts[1] == texts[3]
+        assert texts[1].startswith(" is ")
+
+        vary = {"width": [16, 32]}
+        experiment = service.post(
+            "/experiments", dataset=dataset, model=TINY, training={"steps": 3}, vary=vary, seeds=1
+        )
+        path = f"/experiments/{experiment['id']}"
+        eventually(lambda: service.get(path)["status"] == "succeeded")
+        assert service.get(path)["results"][0]["characters_per_second"] > 0
+        assert service.http.delete(path).status_code == 204
+
+        # Ctrl-C, with a job running and its events being read.
+        endless = service.submit(dataset, steps=10**6)
+        events = service.events(endless)
+        next(event for event in events if event[1] == "metrics")
+        children = service.process.children(recursive=True)
+        assert len(children) == 2
+        assert service.interrupt() == 0
+        assert all(map(gone, children))
+
+    assert (tmp_path / "broker.db").exists() == (not backends)
+    with Service(tmp_path, "serve", **backends) as service:
+        waiting = service.get(f"/jobs/{endless}")
+        assert (waiting["status"], waiting["queue_position"]) == ("queued", 1)
+        assert waiting["workers_alive"] == 0
+        assert service.checkpoints(endless)[-1]["step"] == waiting["step"] > 0
+        assert service.text(late["id"], prompt="It", max_chars=60) == texts[1]
+
+
+def test_a_paused_or_killed_job_ends_with_the_weights_of_an_unbroken_one(service):
+    dataset = service.upload(prose())["id"]
+    model = TINY | {"dropout": 0.1, "compressed_memory": 8}
+    training = {"steps": 240, "checkpoint_every": 40, "metrics_every": 10}
+    unbroken, broken = (service.submit(dataset, "compressive", model, **training) for _ in range(2))
+
+    service.wait_for(broken, "checkpoint")
+    _worker, trainer = service.process.children(recursive=True)
+    trainer.kill()
+    eventually(lambda: service.get(f"/jobs/{broken}")["step"] > 100)
+    service.post(f"/jobs/{broken}/pause")
+    eventually(lambda: service.get(f"/jobs/{broken}")["status"] != "running")
+    if service.get(f"/jobs/{broken}")["status"] == "paused":  # a fast machine may have finished
+        service.post(f"/jobs/{broken}/resume")
+    service.finish(broken)
+
+    def last_weights(job):
+        file = service.http.get(f"/checkpoints/{service.checkpoints(job)[-1]['id']}/file")
+        return {name: array.tobytes() for name, array in load(file.content).items()}
+
+    assert last_weights(broken) == last_weights(unbroken)
+    events = list(service.events(broken))
+    steps = [data["step"] for _, name, data in events if name == "metrics"]
+    assert steps == sorted(set(steps))
+    assert sum(data.get("status") == "running" for _, _, data in events) >= 2
+
+
+def test_nothing_outlives_a_killed_launcher(tmp_path):
+    with Service(tmp_path) as service:
+        service.wait_for(service.submit(service.upload(prose())["id"], steps=10**6), "metrics")
+        children = service.process.children(recursive=True)
+        service.process.send_signal(signal.SIGKILL)
+        service.process.wait()
+        eventually(lambda: all(map(gone, children)))

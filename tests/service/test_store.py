@@ -1,0 +1,134 @@
+"""The queue's rules, on both databases."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from obstore.store import MemoryStore
+from sqlalchemy import select, update
+
+from workers import jobs, retention
+from workers.lease import Lease, LeaseLostError
+from workers.settings import Settings
+from workers.store.blobs import Blobs
+from workers.store.store import Store
+from workers.store.tables import Base, Checkpoint, Job, new_id
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def store(request, tmp_path):
+    url = request.getfixturevalue("postgres_url") if request.param == "postgresql" else None
+    store = Store(Settings(home=tmp_path, database_url=url, storage_url=None))
+    yield store
+    store.engine.dispose()
+
+
+def add_job(store):
+    fields = {"name": "", "dataset": "", "unit": "text", "lineage": [], "config": {}}
+    with store.transaction() as session:
+        jobs.enqueue(session, job := Job(id=new_id("job"), parameters=0, **fields))
+    return job.id
+
+
+def claim(store):
+    with store.transaction() as session:
+        claimed = jobs.claim(session)
+    return claimed and Lease(store, *claimed)
+
+
+def expire(store):
+    with store.transaction() as session:
+        session.execute(update(Job).values(lease_until=0))
+        jobs.requeue_expired(session)
+
+
+def read(store, job):
+    with store.transaction() as session:
+        return session.get(Job, job)
+
+
+def test_the_migrations_build_the_tables(store):
+    with store.engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
+
+
+def test_each_job_is_claimed_once_oldest_first(store):
+    ids = [add_job(store) for _ in range(30)]
+    assert claim(store).job == ids[0]
+    with ThreadPoolExecutor(6) as pool:
+        leases = list(pool.map(claim, [store] * 40))
+    assert sorted(lease.job for lease in leases if lease) == ids[1:]
+
+
+def test_a_live_lease_holds_and_a_superseded_one_cannot_write(store):
+    job, old = add_job(store), claim(store)
+    with store.transaction() as session:
+        jobs.requeue_expired(session)
+    assert claim(store) is None
+    assert old.renew()
+
+    expire(store)
+    new = claim(store)
+    with pytest.raises(LeaseLostError), old.write(step=99):
+        pass
+    with store.transaction() as session:
+        jobs.finish(session, old.held)
+    assert (old.renew(), new.renew()) == (False, True)
+    assert (read(store, job).status, read(store, job).step) == ("running", 0)
+
+
+def test_a_job_that_keeps_crashing_fails_with_the_cause(store):
+    job = add_job(store)
+    for _ in range(jobs.MAX_CRASHES):
+        assert claim(store)
+        expire(store)
+    assert read(store, job).status == "failed"
+    assert "stopped answering" in read(store, job).error
+
+
+def test_a_cancel_outranks_a_pause_and_survives_a_dead_worker(store):
+    job, lease = add_job(store), claim(store)
+    with store.transaction() as session:
+        jobs.stop(session, Job.id == job, "cancelled")
+        jobs.stop(session, Job.id == job, "paused")
+    assert not lease.renew()
+    expire(store)
+    assert read(store, job).status == "cancelled"
+
+
+def test_thinning_keeps_the_best_the_newest_and_a_spread(store):
+    job = add_job(store)
+    with store.transaction() as session:
+        for step in range(1, 41):
+            fields = {"val_loss": abs(step - 7), "train_seconds": 0, "unit": "", "resumable": False}
+            session.add(Checkpoint(id=new_id("ckpt"), job=job, step=step, **fields))
+            retention.thin_out(session, job, keep=5)
+        steps = set(session.scalars(select(Checkpoint.step)))
+    assert len(steps) == 5
+    assert {7, 40} <= steps
+    assert steps & set(range(15, 30))
+
+
+def test_a_failed_save_leaves_nothing(tmp_path):
+    blobs = Blobs(tmp_path)
+
+    def save():
+        with blobs.create("checkpoints/a") as folder:
+            (folder / "half").write_text("written")
+            raise OSError("disk full")
+
+    with pytest.raises(OSError, match="disk full"):
+        save()
+    assert list(tmp_path.rglob("*")) == [tmp_path / "drafts"]
+
+
+def test_hosts_share_blobs_through_a_remote_store(tmp_path):
+    remote = MemoryStore()
+    first, second, third = (Blobs(tmp_path / name, remote) for name in "abc")
+    with first.create("datasets/x") as folder:
+        (folder / "tokens").write_bytes(b"123")
+    assert (second.open("datasets/x") / "tokens").read_bytes() == b"123"
+    second.delete("datasets/x")
+    with pytest.raises(FileNotFoundError):
+        third.open("datasets/x")
