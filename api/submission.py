@@ -7,11 +7,11 @@ from sqlalchemy.orm import Session
 
 from api.resources import Name, find, find_checkpoint
 from model_core.checkpoint import Header
-from model_core.config import JobConfig, ModelConfig, Preset, Strict, TrainingConfig
+from model_core.config import Fields, JobConfig, ModelConfig, Preset, Strict, TrainingConfig
 from model_core.nn.model import count_parameters
 from model_core.text.split import check_split
 from model_core.text.vocabulary import Vocabulary
-from model_core.training.presets import Fields, resolve
+from model_core.training.presets import resolve
 from workers.store.store import Store
 from workers.store.tables import Dataset, Job, new_id
 

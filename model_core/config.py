@@ -10,6 +10,7 @@ Preset = Literal["auto", "glu", "xl", "compressive"]
 FeedForwardName = Literal["glu", "bilinear", "reglu", "geglu", "swiglu", "relu", "gelu", "swish"]
 Compression = Literal["conv", "dilated_conv", "mean", "max", "most_used"]
 CompressionLoss = Literal["attention", "autoencoder", "bptt", "none"]
+Fields = dict[str, Any]  # some fields of a configuration, not yet checked
 Probability = Annotated[float, Field(ge=0, lt=1)]
 Steps = Annotated[int, Field(ge=1, le=10**9)]
 
@@ -132,9 +133,9 @@ class JobConfig(Strict):
     training: TrainingConfig
 
 
-def by_section(fields: dict[str, Any]) -> dict[str, dict[str, Any]]:
+def by_section(fields: Fields) -> dict[str, Fields]:
     """Sort loose fields into `model` and `training`; no name belongs to both."""
-    sections: dict[str, dict[str, Any]] = {"model": {}, "training": {}}
+    sections: dict[str, Fields] = {"model": {}, "training": {}}
     for key, value in fields.items():
         name = key.removeprefix("model.").removeprefix("training.")
         sections["model" if name in ModelConfig.model_fields else "training"][name] = value

@@ -9,10 +9,9 @@ from api.resources import Page, PagingDep, find, page
 from api.results import ExperimentReply, as_csv, describe, label
 from api.services import ServicesDep
 from api.submission import JobRequest, Submission, given
-from model_core.config import JobConfig, by_section
+from model_core.config import Fields, JobConfig, by_section
 from model_core.errors import InputError
 from model_core.training.comparison import fair_configs
-from model_core.training.presets import Fields
 from workers import jobs, retention
 from workers.broker import wake_worker
 from workers.store.tables import Experiment, Job, new_id

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
-from model_core.config import BUDGETS, JobConfig
+from model_core.config import BUDGETS, Fields, JobConfig
 from model_core.nn.feed_forward import GATED
-from model_core.training.presets import Fields
 
 DEFAULT_STEPS = 300
 CONFIDENCE = 0.95

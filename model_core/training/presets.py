@@ -1,6 +1,6 @@
 """From a preset and a few overrides to the complete configuration of a job."""
 
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -8,6 +8,7 @@ from model_core.checkpoint import Header
 from model_core.config import (
     BUDGETS,
     LEARNED_COMPRESSIONS,
+    Fields,
     JobConfig,
     ModelConfig,
     Preset,
@@ -20,7 +21,6 @@ from model_core.text.corpus import Corpus
 from model_core.text.vocabulary import RARE_ID, Vocabulary
 from model_core.training.recipe import auto_model, auto_training
 
-Fields = dict[str, Any]
 Config = TypeVar("Config", bound=BaseModel)
 
 DEFAULT_SECONDS = 60
@@ -105,7 +105,7 @@ def resolve(
     model_config = _validate(ModelConfig, shape | model, "model")
 
     if preset == "auto":
-        recipe = auto_training(corpus, model_config, training, fine_tuning=base is not None)
+        recipe = auto_training(corpus, model_config, training)
     else:
         recipe = dict(REFERENCES[preset].training)
     if preset == "glu":
