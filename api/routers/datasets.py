@@ -2,6 +2,7 @@ from dataclasses import asdict
 
 from anyio import to_thread
 from fastapi import APIRouter, Request
+from fastapi.concurrency import contextmanager_in_threadpool
 from pydantic import BaseModel, ValidationError
 
 from api.errors import ApiError
@@ -56,7 +57,8 @@ def _form_schema() -> dict[str, object]:
 
 @router.post("/datasets", status_code=201, openapi_extra=_form_schema())
 async def create_dataset(request: Request, services: ServicesDep) -> DatasetReply:
-    with services.store.blobs.scratch() as folder:
+    # Deleting a large upload takes too long for the event loop.
+    async with contextmanager_in_threadpool(services.store.blobs.scratch()) as folder:
         fields, uploads = await receive_form(request, folder)
         try:
             form = DatasetForm.model_validate(fields)

@@ -59,7 +59,8 @@ class Corpus:
 
 
 def hash_records(records: Sequence[str]) -> NDArray[np.uint64]:
-    return np.fromiter(map(xxh3_64_intdigest, map(str.encode, records)), np.uint64, len(records))
+    encoded = MARKER.join(records).encode().split(MARKER.encode())  # faster than one by one
+    return np.fromiter(map(xxh3_64_intdigest, encoded), np.uint64, len(records))
 
 
 def write_corpus(folder: Path, chunks: Iterable[str] | Iterable[list[str]]) -> Corpus:

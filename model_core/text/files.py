@@ -15,6 +15,7 @@ from model_core.errors import InputError, TooLargeError
 from model_core.text.characters import MARKER, normalise
 
 MAX_BYTES = 2 * 2**30
+MAX_ROW_CHARACTERS = 2**23
 BLOCK = 2**22
 CHUNK = 2**20
 GZIP_SIGNATURE = b"\x1f\x8b"
@@ -101,6 +102,13 @@ def clean(text: str, upload: Upload) -> str:
     if MARKER in text:
         raise upload.error("is not text: it holds NUL characters.")
     return normalise(text)
+
+
+def lines(text: TextIO, upload: Upload) -> Iterator[str]:
+    while line := text.readline(MAX_ROW_CHARACTERS):
+        if len(line) == MAX_ROW_CHARACTERS:
+            raise upload.error(f"has a line of {MAX_ROW_CHARACTERS:,} characters or more.")
+        yield line
 
 
 def chunks(text: TextIO, upload: Upload) -> Iterator[str]:

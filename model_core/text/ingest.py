@@ -127,7 +127,7 @@ def _blocks(pieces: Iterable[str]) -> Iterator[list[str]]:
     for piece in pieces:
         *blocks, rest = BLANK_LINES.split(rest + piece)
         yield list(filter(None, blocks))
-        check_record_length(len(rest.strip()))
+        check_record_length(len(rest) - 2)
         # The blank lines may go on in the next piece.
         rest = rest if rest.strip() else "\n\n" + rest.rpartition("\n")[2]
     yield list(filter(None, BLANK_LINES.split(rest + "\n\n")))
@@ -158,6 +158,7 @@ def _grouped(cells: Iterable[str], upload: Upload) -> Iterator[list[str]]:
 
 
 def _filled(records: list[str], reading: Reading) -> list[str]:
-    kept = list(filter(str.strip, records))
+    """Without the space at their ends, which nobody sees and which would hide duplicates."""
+    kept = list(filter(None, map(str.rstrip, records)))
     reading.skipped += len(records) - len(kept)
     return kept

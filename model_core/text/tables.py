@@ -5,20 +5,22 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any, TextIO
+from zipfile import BadZipFile, ZipFile
 
 from clevercsv import Detector
 from python_calamine import CalamineError, CalamineWorkbook
 
 from model_core.errors import InputError, TooLargeError
-from model_core.text.files import Reading, Upload
+from model_core.text.files import Reading, Upload, clean, lines
 
 DELIMITED = (".csv", ".tsv", ".tab")
 JSON_LINES = (".jsonl", ".ndjson")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 SEPARATORS = [",", ";", "\t", "|"]
 HEAD_ROWS = 50  # the header is among the first rows that hold anything
-MAX_WORKBOOK_BYTES = 50 * 2**20  # a sheet is read whole
+MAX_WORKBOOK_BYTES = 256 * 2**20  # a sheet is read whole
 
 Row = Sequence[str]
 
@@ -29,14 +31,14 @@ def delimited_column(
     start = text.tell()
     sample = text.read(2**15) + text.readline(2**15)
     text.seek(start)
-    dialect = Detector().detect(sample, delimiters=SEPARATORS)
+    dialect = Detector().detect(clean(sample, upload), delimiters=SEPARATORS)
     tabbed = upload.suffix in (".tsv", ".tab")
     separator = (dialect and dialect.delimiter) or ("\t" if tabbed else ",")
     # Many tab-separated files never quote, and hold quotation marks as text.
     literal = separator == "\t" and dialect and dialect.quotechar != '"' and '"' in sample
     reading.format, reading.separator = "table", separator
     rows = csv.reader(
-        text,
+        lines(text, upload),
         delimiter=separator,
         quoting=csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL,
         strict=True,
@@ -49,9 +51,10 @@ def delimited_column(
 
 def workbook_column(upload: Upload, column: str | None, reading: Reading) -> Iterator[str]:
     """From the first sheet that has the column."""
-    if upload.path.stat().st_size > MAX_WORKBOOK_BYTES:
+    if _unzipped_size(upload.path) > MAX_WORKBOOK_BYTES:
         raise TooLargeError(
-            f"A spreadsheet holds at most {MAX_WORKBOOK_BYTES:,} bytes; save it as CSV.", "file"
+            f"A spreadsheet holds at most {MAX_WORKBOOK_BYTES:,} bytes, unzipped; save it as CSV.",
+            "file",
         )
     refusals = []
     try:
@@ -72,6 +75,14 @@ def workbook_column(upload: Upload, column: str | None, reading: Reading) -> Ite
     raise refusals[0] if refusals else upload.error("is empty.")
 
 
+def _unzipped_size(path: Path) -> int:
+    try:
+        with ZipFile(path) as archive:
+            return sum(member.file_size for member in archive.infolist())
+    except BadZipFile:  # .xls is not zipped
+        return path.stat().st_size
+
+
 def json_lines_column(
     text: TextIO, upload: Upload, column: str | None, reading: Reading
 ) -> Iterator[str]:
@@ -88,7 +99,7 @@ def json_lines_column(
 
 
 def _json_objects(text: TextIO, upload: Upload) -> Iterator[dict[str, Any]]:
-    for number, line in enumerate(text, start=1):
+    for number, line in enumerate(lines(text, upload), start=1):
         try:
             item = json.loads(line) if line.strip() else {}
         except (ValueError, RecursionError) as error:
@@ -106,11 +117,7 @@ def _column(
     head = list(islice(((n, row) for n, row in numbered if _filled(row)), HEAD_ROWS))
     if not head:
         raise upload.error("is empty.")
-    # A title fills fewer cells than the header, and seldom one with the column's name.
-    widest = max(_filled(row) for _, row in head)
-    named = [(n, row) for n, row in head if _key(column or "text") in map(_key, row)]
-    wide = [(n, row) for n, row in named + head if 2 * _filled(row) > widest]
-    header_number, header = (named[:1] if column and named and wide[0] not in named else wide)[0]
+    header_number, header = _header(head, column)
     index = _choose(header, upload, column)
     reading.column = header[index].strip()
     below = [(n, row) for n, row in head if n > header_number]
@@ -118,6 +125,8 @@ def _column(
 
     def cells() -> Iterator[str]:
         for number, row in chain(below, numbered):
+            if len(header) == 1:  # with one column, a separator is just text
+                row = [(reading.separator or "").join(row)]
             if len(row) > len(header) and _filled(row[len(header) :]):
                 raise upload.error(
                     f"has {len(row)} cells in row {number} but {len(header)} in its header. "
@@ -126,6 +135,18 @@ def _column(
             yield row[index] if index < len(row) and row != header else ""
 
     return cells()
+
+
+def _header(head: list[tuple[int, Row]], column: str | None) -> tuple[int, Row]:
+    """Titles come before it, and either fill fewer cells or end in a blank row."""
+    candidates, widest, previous = [], 0, 0
+    for number, row in head:
+        if _filled(row) > widest or number > previous + 1:
+            candidates.append((number, row))
+        widest, previous = max(widest, _filled(row)), number
+    if named := [(n, row) for n, row in candidates if _key(column or "text") in map(_key, row)]:
+        return max(named, key=lambda numbered: _filled(numbered[1]))
+    return next((n, row) for n, row in candidates if 2 * _filled(row) > widest)
 
 
 def _choose(names: Sequence[str], upload: Upload, column: str | None) -> int:

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from model_core.errors import InputError, TooLargeError
-from model_core.text import files
+from model_core.text import files, tables
 from model_core.text.files import Upload
 from model_core.text.ingest import ReadOptions, ingest
 from tests.texts import names, prose
@@ -84,8 +84,8 @@ def test_records_do_not_depend_on_where_chunks_end(parts, chunk):
     blocks = "\n".join(line if line.strip() else "" for line in text.split("\n")).split("\n\n")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(files, "CHUNK", chunk)
-        assert read(text, unit="line")[1] == [line for line in text.split("\n") if line.strip()]
-        assert read(text, unit="block")[1] == [b.strip("\n") for b in blocks if b.strip()]
+        assert read(text, unit="line")[1] == [s.rstrip() for s in text.split("\n") if s.strip()]
+        assert read(text, unit="block")[1] == [b.lstrip("\n").rstrip() for b in blocks if b.strip()]
 
 
 def test_several_files_do_not_run_into_each_other():
@@ -126,6 +126,17 @@ def test_a_clear_column_need_not_be_named():
     assert read(workbook([["code"], [12], [3.5]]), name="a.xlsx")[1] == ["12", "3.5"]
 
 
+@pytest.mark.parametrize("separator", ",;|")
+def test_separators_are_text_in_a_table_of_one_column(separator):
+    rows = [f"yes{separator} please", f"no{separator} thanks", f"a{separator} b"]
+    assert read("\n".join(["text", *rows]), name="a.csv")[1] == rows
+
+
+@pytest.mark.parametrize("first", ["BMW", "MZungu", "ID3", "GIF", "RIFF", "PK", "OTTO", "BZh"])
+def test_text_that_begins_like_a_binary_format_is_text(first):
+    assert read(f"{first}\n{prose(3)}", unit="line")[1][0] == first
+
+
 def test_a_table_can_be_read_as_plain_lines_or_joined_into_a_text():
     assert read("Ada\nBo\n", name="a.csv", unit="line")[1] == ["Ada", "Bo"]
     assert read("a,b\n1,x\n2,y\n", name="a.csv", unit="text", column="b")[1] == "x\ny\n"
@@ -149,14 +160,17 @@ def test_quotation_marks_in_a_tsv_that_does_not_quote():
         ("a.txt", "x" * 200_000, {"unit": "line"}, "longer than the limit"),
         ("a.csv", "eco,name\nC0,French\n", {}, "Its columns: 'eco', 'name'"),
         ("a.csv", TABLE, {"column": "txt"}, "no column 'txt'. Its columns: 'id', 'text'"),
+        ("a.csv", "kind,body\ntext,Hello\nimage,Hi\n", {}, "Its columns: 'kind', 'body'"),
+        ("a.csv", "id,text\n" + "1,long enough\n" * 30 + "2,\0\n", {}, "NUL"),
         ("a.csv", "text,text\na,b\n", {"column": "text"}, "more than one"),
         ("a.csv", "id,text\n1,a\n2,b, c\n3,d\n", {}, "3 cells in row 3"),
         ("a.csv", 'id,text\n1,"open\n2,b\n', {}, "not a valid table"),
         ("a.jsonl", '{"text": "a"}\n{oops\n', {}, "line 2"),
         ("a.jsonl", '{"text": "\\ud800"}\n', {}, "surrogate"),
+        ("a.jsonl", "[" + "1," * 2**22, {}, "characters or more"),
         ("a.xlsx", "not a workbook", {}, "not a readable spreadsheet"),
     ],
-    ids=range(16),
+    ids=range(19),
 )
 def test_refusals_name_the_cause(name, content, options, message):
     with pytest.raises(InputError, match=message):
@@ -168,3 +182,10 @@ def test_the_size_limit_counts_all_files_unpacked(monkeypatch):
     assert len(read(gzip.compress(b"a" * 1000))[1]) == 1000
     with pytest.raises(TooLargeError):
         read(gzip.compress(b"a" * 600), "b" * 600)
+
+
+def test_a_spreadsheet_is_measured_unzipped(monkeypatch):
+    content = workbook([["text"]] + [["again"]] * 2000)
+    monkeypatch.setattr(tables, "MAX_WORKBOOK_BYTES", 2 * len(content))
+    with pytest.raises(TooLargeError, match="save it as CSV"):
+        read(content, name="a.xlsx")
