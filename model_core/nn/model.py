@@ -1,3 +1,5 @@
+from functools import lru_cache
+
 import torch
 from torch import Tensor, nn
 
@@ -85,6 +87,7 @@ class Transformer(nn.Module):
         return State(tuple(layers), history, 0, torch.stack(losses).sum() if losses else None)
 
 
+@lru_cache(256)
 def count_parameters(config: ModelConfig, vocabulary_size: int) -> int:
     """Without allocating them."""
     with torch.device("meta"):

@@ -68,7 +68,7 @@ def decode(
     for first in range(0, len(samples), group):
         writers = [Writer(sample, seed, max_chars, stop) for sample in samples[first:][:group]]
         rows = [0] * len(writers)
-        logits, state = first_logits[rows], prompted.select(rows)
+        logits, state = first_logits[rows, -1:], prompted.select(rows)
         may_end = vocabulary.records and bool(prompt)  # no record is empty
         while True:
             scores = logits[:, -1].cpu().numpy()

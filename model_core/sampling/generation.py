@@ -1,6 +1,7 @@
 """A request for text, answered: the samples in order, each checked against the training data."""
 
 import secrets
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -133,14 +134,15 @@ class Generation:
 
 def _in_order(steps: Iterable[list[Piece]]) -> Iterator[list[Piece]]:
     """Samples are written side by side; hold each back until those before it are finished."""
-    waiting: dict[int, list[Piece]] = {}
+    waiting: defaultdict[int, list[str]] = defaultdict(list)
+    reasons: dict[int, FinishReason | None] = {}
     current = 0
     for pieces in steps:
         for piece in pieces:
-            waiting.setdefault(piece.sample, []).append(piece)
+            waiting[piece.sample].append(piece.text)
+            reasons[piece.sample] = piece.finish_reason
         ready = []
         while current in waiting:
-            held = waiting.pop(current)
-            ready.append(held[-1]._replace(text="".join(piece.text for piece in held)))
-            current += bool(held[-1].finish_reason)
+            ready.append(Piece(current, "".join(waiting.pop(current)), reasons.pop(current)))
+            current += bool(ready[-1].finish_reason)
         yield ready

@@ -19,7 +19,7 @@ from model_core.nn.model import count_parameters
 from model_core.text.characters import normalise
 from model_core.text.corpus import Corpus
 from model_core.text.vocabulary import RARE_ID, Vocabulary
-from model_core.training.recipe import auto_model, auto_training
+from model_core.training.recipe import auto_context, auto_model, auto_training
 
 Config = TypeVar("Config", bound=BaseModel)
 
@@ -27,8 +27,6 @@ DEFAULT_SECONDS = 60
 BPTT_UNROLL = 4
 MAX_PARAMETERS = 10**9
 MAX_STEP_CHARACTERS = 2**20
-# The fields that fine-tuning may change, since no weight depends on them.
-TUNABLE = ("dropout", "ngram_dropout")
 
 
 class Reference(NamedTuple):
@@ -95,7 +93,10 @@ def resolve(
         training = training | {"seconds": DEFAULT_SECONDS}
     if base:
         _check_fine_tuning(base, preset, model)
-        preset, model = base.config.preset, base.config.model.model_dump() | model
+        preset, inherited = base.config.preset, base.config.model.model_dump()
+        if preset == "auto" and "context" in _tunable(base):
+            inherited["context"] = max(inherited["context"], auto_context(corpus))
+        model = inherited | model
     preset = preset or "auto"
     vocabulary = Vocabulary.of(corpus.summary, base.vocabulary if base else None)
 
@@ -103,6 +104,13 @@ def resolve(
     if model.get("compression", "conv") not in LEARNED_COMPRESSIONS:
         shape = shape | {"compression_loss": "none"}
     model_config = _validate(ModelConfig, shape | model, "model")
+    unused = [name for name in model if name.startswith("compression")]
+    if unused and not model_config.compressed_memory and "compressed_memory" not in model:
+        raise InputError(
+            f"{unused[0]} would do nothing: preset '{preset}' has no compressed memory. "
+            "Use preset 'compressive', or set compressed_memory.",
+            f"model.{unused[0]}",
+        )
 
     if preset == "auto":
         recipe = auto_training(corpus, model_config, training)
@@ -135,16 +143,22 @@ def _validate(kind: type[Config], fields: Fields, name: str) -> Config:
         raise InputError.from_validation(error.errors(), name) from None
 
 
+def _tunable(base: Header) -> list[str]:
+    """The fields that fine-tuning may change, since no weight depends on them."""
+    has_position_tables = base.config.model.positions == "relative"
+    return ["dropout", "ngram_dropout", *([] if has_position_tables else ["context"])]
+
+
 def _check_fine_tuning(base: Header, preset: Preset | None, model: Fields) -> None:
     if preset not in (None, base.config.preset):
         raise InputError(
             f"Fine-tuning keeps the checkpoint's preset, '{base.config.preset}'.", "preset"
         )
     for name, value in model.items():
-        if name not in TUNABLE and value != getattr(base.config.model, name):
+        if name not in _tunable(base) and value != getattr(base.config.model, name):
             raise InputError(
                 f"Fine-tuning keeps the checkpoint's {name}; it can change only "
-                f"{' and '.join(TUNABLE)}.",
+                f"{', '.join(_tunable(base))}.",
                 f"model.{name}",
             )
 

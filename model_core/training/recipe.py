@@ -30,7 +30,7 @@ def auto_model(corpus: Corpus, given: Fields, training: Fields) -> Fields:
         "layers": layers,
         "width": width,
         "heads": width // HEAD_SIZE if width % HEAD_SIZE == 0 else 1,
-        "context": _context(corpus),
+        "context": auto_context(corpus),
         "ff_width": 2 * width,
         "feed_forward": "swiglu",
         "positions": "rotary",
@@ -71,7 +71,7 @@ def _planned_characters(corpus: Corpus, training: Fields) -> float:
     return training["seconds"] * CHARACTERS_PER_SECOND
 
 
-def _context(corpus: Corpus) -> int:
+def auto_context(corpus: Corpus) -> int:
     """Enough for nearly every record to be seen whole."""
     if not corpus.summary.records:
         return 64

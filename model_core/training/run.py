@@ -13,6 +13,7 @@ from model_core.training.schedules import learning_rate
 from model_core.training.trainer import StepResult, Trainer
 
 REPORT_SECONDS = 1.0
+SAMPLE_SECONDS = 5.0
 UNSAVED_SECONDS = 30.0
 # Unless told otherwise, train at least this many times as long as validating takes.
 TRAINING_PER_VALIDATION = 10
@@ -38,7 +39,7 @@ class Run:
         self.finished = False
         self._started = time.perf_counter() - seconds
         self._results: list[StepResult] = []
-        self._reported_at = self._saved_at = seconds
+        self._reported_at = self._sampled_at = self._saved_at = seconds
         self._saved_step = trainer.steps
         self._busy_since = seconds
         self._speed: float | None = None
@@ -59,13 +60,13 @@ class Run:
                 self._results.append(trainer.step(rate))
             spent = spent or self._progress() >= 1
             saving = spent or self.stopped() or self._checkpoint_due()
-            sampling = _every(config.sample_every, trainer.steps)
+            sampling = self._sample_due(saving)
             overdue = self.seconds - self._reported_at >= REPORT_SECONDS
             if self._results and (
                 saving or sampling or overdue or _every(config.metrics_every, trainer.steps)
             ):
                 yield self._report(rate)
-            if sampling or (saving and not config.sample_every and not self.stopped()):
+            if sampling:
                 yield self._sample()
             if saving:
                 began = self.seconds
@@ -114,6 +115,12 @@ class Run:
         patience = max(UNSAVED_SECONDS, TRAINING_PER_VALIDATION * self._closing_seconds())
         return steps - self._saved_step >= gap or self.seconds - self._saved_at >= patience
 
+    def _sample_due(self, saving: bool) -> bool:
+        if self.config.sample_every:
+            return _every(self.config.sample_every, self.trainer.steps)
+        overdue = self.seconds - self._sampled_at >= max(SAMPLE_SECONDS, self._sampled_at / 4)
+        return (saving or overdue) and not self.stopped()
+
     def _seconds_left(self) -> float:
         progress = max(self._progress(), 1e-9)
         return self.seconds * (1 - progress) / progress + self._closing_seconds()
@@ -149,6 +156,7 @@ class Run:
 
     def _sample(self) -> Sample:
         trainer, prompt = self.trainer, self.config.sample_prompt
+        self._sampled_at = self.seconds
         steps = decode(trainer.model.eval(), trainer.vocabulary, prompt, self.config.sample_chars)
         return Sample(trainer.steps, prompt, "".join(p.text for pieces in steps for p in pieces))
 

@@ -67,7 +67,10 @@ class Trainer:
             logits, state = self.model(inputs, self.state if batch.continues else None, positions)
         loss = F.cross_entropy(logits.flatten(0, 1).float(), targets.flatten())
         extra = state.compression_loss
-        (loss if extra is None else loss + extra).backward()
+        characters = int((batch.targets != PADDING).sum())
+        # Every character weighs the same, however much of its batch is padding.
+        fullness = characters / (self.batches.rows * self.batches.length)
+        ((loss if extra is None else loss + extra) * fullness).backward()
 
         torch.nn.utils.clip_grad_norm_(
             self.model.parameters(),
@@ -83,7 +86,6 @@ class Trainer:
         # A record may end inside a segment, but then nothing continues it.
         whole_segments = self.config.model.has_memory and not state.filled
         self.state = state.map(Tensor.detach) if whole_segments else None
-        characters = int((batch.targets != PADDING).sum())
         self.steps += 1
         self.characters += characters
         correct = (logits.detach().argmax(-1) == targets).sum()

@@ -43,6 +43,7 @@ def test_every_route_needs_the_token(service):
             "model.compression_loss",
         ),
         ({"model": {"compression_loss": "none"}}, 400, "model.compression_loss"),
+        ({"preset": "xl", "model": {"compression": "mean"}}, 400, "model.compression"),
         ({"training": {"steps": 5, "seconds": 5}}, 400, "training.seconds"),
         ({"training": {"learning_rate": math.nan}}, 400, "training.learning_rate"),
         ({"training": {"sample_prompt": "é"}}, 400, "training.sample_prompt"),
@@ -171,7 +172,8 @@ def test_fine_tuning_grows_the_vocabulary_and_remembers_what_came_before(service
         init_from=names_job["id"],
         training={"steps": 10},
     )
-    assert (job["init_from"], job["model"]) == (names_job["best_checkpoint"], names_job["model"])
+    assert job["init_from"] == names_job["best_checkpoint"]
+    assert job["model"] == names_job["model"] | {"context": 32}
     job = service.finish(job["id"])
     held_out = service.post("/score", checkpoint=job["id"], texts=accented[50:])["data"]
     total = sum(score["loss"] * (len(score["logprobs"]) + 1) for score in held_out)
