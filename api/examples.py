@@ -1,6 +1,7 @@
 """Text to try Charloom on."""
 
 import hashlib
+import textwrap
 import unicodedata
 from collections.abc import Callable
 from typing import NamedTuple
@@ -25,9 +26,11 @@ class Example(NamedTuple):
 def python_reference() -> str:
     from pydoc_data.topics import topics
 
+    paragraphs = (" ".join(p.split()) for topic in topics.values() for p in topic.split("\n\n"))
+    # Tables, rules and indentation would teach greedy decoding to write only dashes and spaces.
+    prose = (p for p in paragraphs if sum(map(str.isalpha, p)) > 0.65 * len(p))
     # Topics quote each other at length; repeats would leak into the held-out text.
-    paragraphs = (p.strip("\n") for topic in topics.values() for p in topic.split("\n\n"))
-    return "\n\n".join(dict.fromkeys(filter(str.strip, paragraphs))) + "\n"
+    return "\n\n".join(map(textwrap.fill, dict.fromkeys(prose))) + "\n"
 
 
 def unicode_names() -> str:
