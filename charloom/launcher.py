@@ -69,6 +69,7 @@ def child_worker() -> Iterator[None]:
             with subprocess.Popen(
                 [sys.executable, "-P", "-m", "charloom", "worker", "--child"],
                 stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,  # Celery prints as it stops, maybe to a closed terminal
                 start_new_session=True,  # it hears of Ctrl-C once, from here
             ) as worker:
                 while worker.poll() is None and not closing.wait(0.5):

@@ -52,6 +52,7 @@ class Worker:
                 pool="threads",  # solo would send no heartbeat while it is busy
                 concurrency=1,
                 quiet=True,
+                loglevel=logging.getLogger().level,
                 without_gossip=True,
                 without_mingle=True,
                 without_heartbeat=True,
@@ -77,6 +78,7 @@ class Worker:
             if not self.trainer.alive:
                 self.trainer = TrainerProcess()
             self.lease = lease = Lease(self.store, *claimed)
+            log.info("Training %s", lease.job)
             try:
                 cause = self.trainer.train(lease)
             finally:

@@ -84,15 +84,15 @@ def print_samples(client: "Client", checkpoint: str, file: TextIO, **options: An
 @commands.command()
 def score(
     checkpoint: Checkpoint,
-    texts: Annotated[list[str] | None, typer.Argument(help="Texts to score.")] = None,
     file: Annotated[
-        Path | None, typer.Option(exists=True, dir_okay=False, help="Score each line of this file.")
+        Path | None, typer.Argument(exists=True, dir_okay=False, help="Score each line of it.")
     ] = None,
+    texts: Annotated[list[str] | None, typer.Option("--text", help="A text to score.")] = None,
 ) -> None:
     """Print the loss of each text, in nats per character: higher is more surprising."""
     lines = [*(texts or []), *(_lines(file) if file else [])]
     if not lines:
-        raise typer.BadParameter("Give texts, or a --file that holds some.")
+        raise typer.BadParameter("Give --text, or a file that holds some.")
     client = connect()
     for first in range(0, len(lines), TEXTS_PER_REQUEST):
         part = lines[first : first + TEXTS_PER_REQUEST]

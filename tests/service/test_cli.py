@@ -28,7 +28,7 @@ def test_train_a_folder_then_sample_score_list_and_delete(service, tmp_path):
     assert len(set(new.read_text().splitlines()) - set(names())) == 50
     assert service.cli("sample", job, "-p", "ka").stdout == f"ka{service.text(job, prompt='ka')}\n"
     usual, odd, *rest = service.cli(
-        "score", job, "karimo", "kkkk", "--file", new
+        "score", job, new, "--text", "karimo", "--text", "kkkk"
     ).stdout.splitlines()
     assert float(usual.split("\t")[0]) < float(odd.split("\t")[0])
     assert len(rest) == 50

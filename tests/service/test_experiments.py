@@ -2,7 +2,7 @@ import csv
 
 import pytest
 
-from tests.service.processes import TINY, eventually, refusal
+from tests.service.processes import CHARLOOM, TINY, eventually, refusal, running
 
 
 def start(service, dataset, vary, steps=20, **fields):
@@ -33,14 +33,21 @@ def test_a_failed_setting_does_not_lose_the_rest(service, prose_job):
     assert [row["val_loss"] for row in rows] == [str(good["val_loss"]), str(slow["val_loss"]), ""]
 
 
-def test_cancelling_cancels_its_jobs_and_deleting_deletes_them(service, prose_job):
+def test_its_jobs_spread_over_workers_and_are_cancelled_and_deleted_with_it(service, prose_job):
     vary = [{"feed_forward": "relu"}, {"model.feed_forward": "geglu", "layers": 2}]
     experiment = start(service, prose_job["dataset"], vary, steps=10**6)
     path = f"/experiments/{experiment.json()['id']}"
     refusal(service.http.delete(path), 409)
-    service.post(f"{path}/cancel")
-    jobs = [id for row in ended(service, experiment)["results"] for id in row["jobs"]]
-    assert [service.get(f"/jobs/{id}")["status"] for id in jobs] == ["cancelled"] * 6
+    jobs = [id for row in experiment.json()["results"] for id in row["jobs"]]
+
+    def statuses():
+        return [service.get(f"/jobs/{id}")["status"] for id in jobs]
+
+    with running([CHARLOOM, "worker"], env=service.env):
+        eventually(lambda: statuses().count("running") == 2)
+        service.post(f"{path}/cancel")
+        assert ended(service, experiment)["status"] == "cancelled"
+    assert statuses() == ["cancelled"] * 6
     assert service.http.delete(path).status_code == 204
     refusal(service.http.get(f"/jobs/{jobs[0]}"), 404)
 

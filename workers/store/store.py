@@ -27,12 +27,17 @@ def resume_key(checkpoint: str) -> str:
     return f"resume/{checkpoint}"
 
 
+def _private_sqlite(settings: Settings) -> URL:
+    """It holds previews of users' text, and the data folder may be one that others can enter."""
+    path = settings.path("charloom.db")
+    if not path.exists():
+        path.touch(mode=0o600)
+    return URL.create("sqlite", database=str(path))
+
+
 class Store:
     def __init__(self, settings: Settings) -> None:
-        self.engine = connect(
-            settings.database_url
-            or URL.create("sqlite", database=str(settings.path("charloom.db")))
-        )
+        self.engine = connect(settings.database_url or _private_sqlite(settings))
         self.transaction = sessionmaker(self.engine, expire_on_commit=False).begin
         url = settings.storage_url
         if url and urlsplit(url).scheme in ("", "file"):
