@@ -1,0 +1,1 @@
+"""Measurements through the real service. Run each as `python -m benchmarks.NAME`."""
