@@ -1,6 +1,7 @@
 """Opening a file as people save it: gzipped or not, in any common encoding, with any line end."""
 
 import gzip
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ MAX_BYTES = 2 * 2**30
 MAX_ROW_CHARACTERS = 2**23
 BLOCK = 2**22
 CHUNK = 2**20
+SURROGATE = re.compile("[\ud800-\udfff]")
 GZIP_SIGNATURE = b"\x1f\x8b"
 
 
@@ -101,6 +103,8 @@ def _detect(upload: Upload) -> str:
 def clean(text: str, upload: Upload) -> str:
     if MARKER in text:
         raise upload.error("is not text: it holds NUL characters.")
+    if not text.isascii() and (half := SURROGATE.search(text)):
+        raise upload.error(f"holds {half[0]!r}, which is half of a surrogate pair.")
     return normalise(text)
 
 

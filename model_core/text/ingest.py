@@ -16,7 +16,6 @@ from model_core.text.corpus import Corpus, check_record_length, write_corpus
 from model_core.text.files import Reading, Upload
 
 BLANK_LINES = re.compile(r"\n\s*\n")
-SURROGATE = re.compile("[\ud800-\udfff]")
 PREVIEW_ITEMS = 5
 PREVIEW_CHARACTERS = 300
 
@@ -147,8 +146,6 @@ def _cells(upload: Upload, options: ReadOptions, reading: Reading) -> Iterator[l
 def _grouped(cells: Iterable[str], upload: Upload) -> Iterator[list[str]]:
     group, size = [], 0
     for cell in cells:
-        if not cell.isascii() and SURROGATE.search(cell):
-            raise upload.error(f"holds half of a surrogate pair in {cell[:60]!r}.")
         group.append(files.clean(cell, upload))
         size += len(cell) + 1
         if size > files.CHUNK:
