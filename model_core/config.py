@@ -25,7 +25,7 @@ class Strict(BaseModel):
 class ModelConfig(Strict):
     layers: int = Field(ge=1, le=64)
     width: int = Field(ge=2, le=4096)
-    heads: int = Field(ge=1, le=64)
+    heads: int = Field(ge=1, le=128)
     context: int = Field(ge=2, le=8192)
     ff_width: int = Field(ge=1, le=16384)
     feed_forward: FeedForwardName
