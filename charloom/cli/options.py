@@ -63,6 +63,7 @@ def upload(client: "Client", paths: list[Path], **reading: str | None) -> str:
         f"Read {dataset['name']} ({'; '.join(sorted(ways))}): {records}"
         f"{dataset['characters']:,} characters, {dataset['vocabulary_size']:,} distinct."
     )
+    note(f"It begins: {', '.join(repr(text[:60]) for text in dataset['preview'][:3])}")
     if skipped := sum(file["skipped"] for file in dataset["files"]):
         note(f"Skipped {skipped:,} blank, title or repeated header rows.")
     if dataset["rare_characters"]:

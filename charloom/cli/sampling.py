@@ -1,5 +1,6 @@
 """Commands that use a checkpoint."""
 
+import json
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TextIO
@@ -37,22 +38,27 @@ def sample(
         typer.FileTextWrite | None,
         typer.Option("--output", "-o", encoding="utf-8", lazy=True, help="Write to this file."),
     ] = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print JSON, which marks each copied sample.")
+    ] = False,
 ) -> None:
     """Stream text from a checkpoint."""
-    print_samples(
-        connect(),
-        checkpoint,
-        output or sys.stdout,
-        prompt=prompt,
-        n=n,
-        max_chars=max_chars,
-        temperature=temperature,
-        top_k=top_k,
-        top_p=top_p,
-        seed=seed,
-        stop=stop,
-        novel_only=novel_only,
-    )
+    options = {
+        "prompt": prompt,
+        "n": n,
+        "max_chars": max_chars,
+        "temperature": temperature,
+        "top_k": top_k,
+        "top_p": top_p,
+        "seed": seed,
+        "stop": stop,
+        "novel_only": novel_only,
+    }
+    if as_json:
+        reply = connect().post("/generate", checkpoint=checkpoint, **options)
+        print(json.dumps(reply, indent=2), file=output or sys.stdout)
+    else:
+        print_samples(connect(), checkpoint, output or sys.stdout, **options)
 
 
 def print_samples(client: "Client", checkpoint: str, file: TextIO, **options: Any) -> None:

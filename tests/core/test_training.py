@@ -96,6 +96,15 @@ def test_events_come_at_their_intervals_and_validation_is_scoring(corpus_of):
     assert events[-1].val_loss == score(trainer.model, trainer.vocabulary, [held_out]).loss
 
 
+def test_a_checkpoint_holds_its_vocabulary_and_loads_with_dropout_off(corpus_of, tmp_path):
+    trainer = trainer_for(corpus_of(prose()), "compressive", {"dropout": 0.5}, steps=3)
+    val_loss = list(Run(trainer))[-1].val_loss
+    trainer.checkpoint().save(tmp_path / "file")
+    loaded = Checkpoint.load(tmp_path / "file")
+    assert loaded.header.vocabulary.characters == trainer.vocabulary.characters
+    assert score(loaded.model, loaded.header.vocabulary, trainer.split.held_out).loss == val_loss
+
+
 def test_a_budget_in_epochs(corpus_of):
     trainer = trainer_for(corpus_of(prose(50)), epochs=2)
     list(Run(trainer))

@@ -26,6 +26,8 @@ def test_train_a_folder_then_sample_score_list_and_delete(service, tmp_path):
 
     service.cli("sample", job, "-n", 50, "--novel-only", "-o", new)
     assert len(set(new.read_text().splitlines()) - set(names())) == 50
+    marked = json.loads(service.cli("sample", job, "-n", 30, "-t", 1, "--json").stdout)["data"]
+    assert [sample["copied"] for sample in marked] == [s["text"] in names() for s in marked]
     assert service.cli("sample", job, "-p", "ka").stdout == f"ka{service.text(job, prompt='ka')}\n"
     usual, odd, *rest = service.cli(
         "score", job, new, "--text", "karimo", "--text", "kkkk"

@@ -62,7 +62,7 @@ def test_upload_train_stream_and_stop(tmp_path, backends):
 def test_a_paused_or_killed_job_ends_with_the_weights_of_an_unbroken_one(service):
     dataset = service.upload(prose())["id"]
     model = TINY | {"dropout": 0.1, "compressed_memory": 8}
-    training = {"steps": 240, "checkpoint_every": 40, "metrics_every": 10}
+    training = {"steps": 700, "checkpoint_every": 40, "metrics_every": 10}
     unbroken, broken = (service.submit(dataset, "compressive", model, **training) for _ in range(2))
 
     service.wait_for(broken, "checkpoint")
@@ -71,8 +71,7 @@ def test_a_paused_or_killed_job_ends_with_the_weights_of_an_unbroken_one(service
     eventually(lambda: service.get(f"/jobs/{broken}")["step"] > 100)
     service.post(f"/jobs/{broken}/pause")
     eventually(lambda: service.get(f"/jobs/{broken}")["status"] != "running")
-    if service.get(f"/jobs/{broken}")["status"] == "paused":  # a fast machine may have finished
-        service.post(f"/jobs/{broken}/resume")
+    service.http.post(f"/jobs/{broken}/resume")  # refused if a fast machine has finished it
     service.finish(broken)
 
     def last_weights(job):
