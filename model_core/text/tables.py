@@ -56,23 +56,26 @@ def workbook_column(upload: Upload, column: str | None, reading: Reading) -> Ite
             f"A spreadsheet holds at most {MAX_WORKBOOK_BYTES:,} bytes, unzipped; save it as CSV.",
             "file",
         )
-    refusals = []
     try:
         with upload.path.open("rb") as file:
-            workbook = CalamineWorkbook.from_filelike(file)
-        for name in workbook.sheet_names:
-            sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
-            if not sheet.height:
-                continue
-            reading.format, reading.sheet, reading.skipped = "spreadsheet", name, 0
-            rows = ([_cell_text(cell) for cell in row] for row in sheet.iter_rows())
-            try:
-                return _column(rows, upload, column, reading)
-            except InputError as refusal:
-                refusals.append(refusal)
+            book = CalamineWorkbook.from_filelike(file)
+        sheets = [
+            book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
+        ]
     except CalamineError as error:
         raise upload.error(f"is not a readable spreadsheet: {error}") from error
-    raise refusals[0] if refusals else upload.error("is empty.")
+    sheets = [sheet for sheet in sheets if sheet.height]
+    if len(sheets) > 1:
+        column = column or "text"  # a sheet of one column may be just the notes
+    refusals = []
+    for sheet in sheets:
+        reading.format, reading.sheet = "spreadsheet", sheet.name
+        rows = ([_cell_text(cell) for cell in row] for row in sheet.iter_rows())
+        try:
+            return _column(rows, upload, column, reading)
+        except InputError as refusal:
+            refusals.append(f"Sheet {sheet.name!r} of {refusal}")
+    raise InputError(" ".join(refusals), "column") if refusals else upload.error("is empty.")
 
 
 def _unzipped_size(path: Path) -> int:

@@ -168,9 +168,10 @@ def test_quotation_marks_in_a_tsv_that_does_not_quote():
         ("a.jsonl", '{"text": "a"}\n{oops\n', {}, "line 2"),
         ("a.jsonl", '{"text": "\\ud800"}\n', {}, "surrogate"),
         ("a.jsonl", "[" + "1," * 2**22, {}, "characters or more"),
+        ("a.xlsx", workbook([["eco", "name"]], [["Notes"], ["Hi"]]), {}, "'name'. Sheet .*'Notes'"),
         ("a.xlsx", "not a workbook", {}, "not a readable spreadsheet"),
     ],
-    ids=range(19),
+    ids=range(20),
 )
 def test_refusals_name_the_cause(name, content, options, message):
     with pytest.raises(InputError, match=message):
