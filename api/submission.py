@@ -1,5 +1,6 @@
 """From a request to the row of a job, refusing whatever could not train."""
 
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, create_model
@@ -61,14 +62,17 @@ class Submission:
             checkpoint = find_checkpoint(session, request.init_from, "init_from")
             self.init_from, self.base = checkpoint.id, Header.read(store.weights(checkpoint.id))
             self.lineage += session.get_one(Job, checkpoint.job).lineage
+        inherited = self.base.vocabulary if self.base else None
+        self.vocabulary = Vocabulary.of(self.corpus.summary, inherited)
+        # It reads every record's hash, and an experiment resolves many configurations.
+        self._check_split = cache(partial(check_split, self.corpus, validation=self.validation))
 
     def resolve(self, preset: Preset | None, model: Fields, training: Fields) -> JobConfig:
         config = resolve(self.corpus, preset, model, training, self.base)
-        check_split(self.corpus, config.training.validation_fraction, self.validation)
+        self._check_split(config.training.validation_fraction)
         return config
 
     def job(self, config: JobConfig) -> Job:
-        vocabulary = Vocabulary.of(self.corpus.summary, self.base.vocabulary if self.base else None)
         return Job(
             id=new_id("job"),
             name=self.request.name or self.dataset.name,
@@ -78,5 +82,5 @@ class Submission:
             init_from=self.init_from,
             lineage=list(dict.fromkeys(self.lineage)),
             config=config.model_dump(),
-            parameters=count_parameters(config.model, vocabulary.size),
+            parameters=count_parameters(config.model, self.vocabulary.size),
         )
