@@ -37,6 +37,10 @@ class Lease:
                 raise LeaseLostError(self.job)
             yield session
 
+    def set(self, **values: Any) -> None:
+        with self.write(**values):
+            pass
+
     def renew(self) -> bool:
         """Whether to train on."""
         try:

@@ -61,8 +61,8 @@ def _prepare(lease: Lease, stopped: Callable[[], bool]) -> Run:
     trainer = Trainer(config, split, best_device(), base)
     if last:
         trainer.load_resume_state(store.resume_state(last.id))
-    with lease.write(device=f"{trainer.device.type} {str(trainer.dtype).removeprefix('torch.')}"):
-        return Run(trainer, job.train_seconds, stopped)
+    lease.set(device=f"{trainer.device.type} {str(trainer.dtype).removeprefix('torch.')}")
+    return Run(trainer, job.train_seconds, stopped)
 
 
 def _record(lease: Lease, run: Run) -> None:

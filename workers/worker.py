@@ -108,7 +108,9 @@ class Worker:
             jobs.requeue_expired(session)
 
     def _replace_wake_up(self) -> None:
+        if self.lease or self.closing:
+            return
         with self.store.transaction() as session:
             waiting = jobs.queue_positions(session)
-        if waiting and not self.lease and not self.closing:
+        if waiting:
             wake_worker(self.celery)
