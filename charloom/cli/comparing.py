@@ -55,13 +55,7 @@ def compare(
         field: [options.parse(value) for value in values.split(",")]
         for field, values in options.assignments(vary or []).items()
     }
-    rows = [
-        {
-            field: options.parse(value)
-            for field, value in options.assignments(row.split(",")).items()
-        }
-        for row in setting or []
-    ]
+    rows = [options.parse_fields(row.split(",")) for row in setting or []]
     fields = options.job_fields(overrides, seconds=seconds, steps=steps, epochs=epochs)
     client = connect()
     reading = {"unit": unit, "column": column, "encoding": encoding}

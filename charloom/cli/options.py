@@ -95,8 +95,11 @@ def parse(value: str) -> Any:
         return value
 
 
+def parse_fields(words: Iterable[str]) -> dict[str, Any]:
+    return {field: parse(value) for field, value in assignments(words).items()}
+
+
 def job_fields(overrides: list[str] | None, **training: object) -> dict[str, dict[str, Any]]:
     from model_core.config import by_section
 
-    fields = {field: parse(value) for field, value in assignments(overrides or []).items()}
-    return by_section(training | fields)
+    return by_section(training | parse_fields(overrides or []))
