@@ -22,7 +22,7 @@ def measure(path: Path, unit: str | None, column: str | None) -> str:
         idle = peak = server.memory_info().rss
         slowest, start = 0.0, time.perf_counter()
         upload = pool.submit(
-            lambda: (client.upload([path], unit=unit, column=column), time.perf_counter())
+            lambda: (client.upload(path, unit=unit, column=column), time.perf_counter())
         )
         while not upload.done():
             asked = time.perf_counter()

@@ -49,7 +49,7 @@ def main() -> None:
     print(f"Chance is {1 / len(LETTERS):.1%}.")
     with fresh_service() as (client, _), TemporaryDirectory() as folder:
         (path := Path(folder, "recall.txt")).write_text("\n".join(records))
-        dataset = client.upload([path], unit="line")["id"]
+        dataset = client.upload(path, unit="line")["id"]
 
         def right(job: str, record: str) -> bool:
             reply = client.post("/generate", checkpoint=job, prompt=record[:-1], max_chars=1)

@@ -1,12 +1,14 @@
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from charloom.client import Client, Json
+from charloom.client import Client
+from charloom.replies import Job
 
 
 @contextmanager
@@ -23,16 +25,18 @@ def fresh_service() -> Iterator[tuple[Client, int]]:
         try:
             assert server.stdout
             link = next(line for line in server.stdout if "#token=" in line).split()[-1]
-            yield Client(*link.split("/#token=")), server.pid
+            client = Client(*link.split("/#token="))
+            while not client.get("/workers")["data"]:
+                time.sleep(0.1)
+            yield client, server.pid
         finally:
             server.terminate()
             server.wait()
 
 
-def train(client: Client, **request: Any) -> Json:
-    id = client.post("/jobs", **request)["id"]
-    for _ in client.follow(id):
-        pass
-    job = client.get(f"/jobs/{id}")
-    assert job["status"] == "succeeded", job["error"]
-    return job
+def train(client: Client, **request: Any) -> Job:
+    return client.wait(client.post("/jobs", **request)["id"])
+
+
+def row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)

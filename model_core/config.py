@@ -10,6 +10,7 @@ Preset = Literal["auto", "glu", "xl", "compressive"]
 FeedForwardName = Literal["glu", "bilinear", "reglu", "geglu", "swiglu", "relu", "gelu", "swish"]
 Compression = Literal["conv", "dilated_conv", "mean", "max", "most_used"]
 CompressionLoss = Literal["attention", "autoencoder", "bptt", "none"]
+DeviceKind = Literal["cpu", "cuda", "mps"]
 Fields = dict[str, Any]  # some fields of a configuration, not yet checked
 Probability = Annotated[float, Field(ge=0, lt=1)]
 Steps = Annotated[int, Field(ge=1, le=10**9)]
@@ -32,10 +33,14 @@ class ModelConfig(Strict):
     dropout: Probability = 0
 
     positions: Literal["sinusoidal", "relative", "rotary"]
-    norm: Literal["layer", "rms"] = "layer"
+    attention_width: int | None = Field(default=None, ge=1, le=4096)
+    local_layers: int = Field(default=0, ge=0, le=63)
+    shift: bool = False
+    norm_gains: bool = True
     attention_bias: Literal["all", "value_output", "none"] = "all"
     qk_norm: bool = False
     zero_init: bool = False
+    embedding_scale: float = Field(default=1, gt=0, le=100)
 
     ngram: int = Field(default=1, ge=1, le=8)
     ngram_rows: int = Field(default=4096, ge=1, le=2**20)
@@ -49,11 +54,15 @@ class ModelConfig(Strict):
 
     @property
     def head_size(self) -> int:
-        return self.width // self.heads
+        return (self.attention_width or self.width) // self.heads
 
     @property
     def has_memory(self) -> bool:
         return self.memory + self.compressed_memory > 0
+
+    @property
+    def tracks_usage(self) -> bool:
+        return self.compressed_memory > 0 and self.compression == "most_used"
 
     @property
     def slots(self) -> int:
@@ -64,8 +73,13 @@ class ModelConfig(Strict):
 
     @model_validator(mode="after")
     def _check_shape(self) -> Self:
-        if self.width % self.heads:
-            raise InputError(f"{self.heads} heads do not divide width {self.width}.", "heads")
+        if (width := self.attention_width or self.width) % self.heads:
+            raise InputError(f"{self.heads} heads do not divide width {width}.", "heads")
+        if self.local_layers >= self.layers:
+            raise InputError("At least one layer must attend.", "local_layers")
+        if self.has_memory and (self.shift or self.local_layers):
+            name = "shift" if self.shift else "local_layers"
+            raise InputError(f"A model with memory cannot have {name}.", name)
         if self.positions == "rotary" and self.head_size % 2:
             raise InputError(
                 f"Rotary positions need an even head size; width / heads is {self.head_size}.",
@@ -100,7 +114,11 @@ class TrainingConfig(Strict):
     batch_size: int = Field(ge=1, le=8192)
     unroll: int = Field(default=1, ge=1, le=256)
     seed: int = Field(default=0, ge=0, lt=2**63)
+    batch_ramp: float = Field(default=0, ge=0, le=1)
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    compile: bool = False
+    device: DeviceKind | None = None
+    devices: int = Field(default=1, ge=1, le=16)
 
     optimizer: Literal["adamw", "muon"] = "adamw"
     learning_rate: float = Field(gt=0, le=10**6)
@@ -125,6 +143,17 @@ class TrainingConfig(Strict):
                 "Give exactly one budget: steps, seconds or epochs.", (given or BUDGETS)[-1]
             )
         return self
+
+
+class Hardware(Strict):
+    kind: DeviceKind
+    name: str
+    count: int  # how many devices one job may use
+    speed: float  # multiply-adds a second of one of them, or of the whole processor
+    memory: int  # bytes
+
+    def suits(self, kind: str | None, count: int) -> bool:
+        return kind in (None, self.kind) and count <= self.count
 
 
 class JobConfig(Strict):

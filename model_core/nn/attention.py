@@ -1,75 +1,76 @@
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from model_core.config import ModelConfig
-from model_core.nn.positions import Relative, Rotary, distances
+from model_core.nn.dropout import dropout
+from model_core.nn.past import Cached, Past
+from model_core.nn.positions import Places, Relative, Rotary
+
+
+class Attended(NamedTuple):
+    output: Tensor
+    own: Cached  # the keys and values of the tokens just read
+    weights: Tensor | None  # [batch, heads, length, keys], unless a fused kernel hid them
 
 
 class Attention(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.config = config
-        width, bias = config.width, config.attention_bias
-        self.query = nn.Linear(width, width, bias=bias == "all")
-        self.key = nn.Linear(width, width, bias=bias == "all")
-        self.value = nn.Linear(width, width, bias=bias != "none")
-        self.output = nn.Linear(width, width, bias=bias != "none")
+        width, inner, bias = config.width, config.heads * config.head_size, config.attention_bias
+        self.query = nn.Linear(width, inner, bias=bias == "all")
+        self.key = nn.Linear(width, inner, bias=bias == "all")
+        self.value = nn.Linear(width, inner, bias=bias != "none")
+        self.output = nn.Linear(inner, width, bias=bias != "none")
         self.rotary = Rotary(config) if config.positions == "rotary" else None
         self.relative = Relative(config) if config.positions == "relative" else None
 
     def split(self, x: Tensor) -> Tensor:
-        return x.unflatten(-1, (self.config.heads, -1))
+        """[batch, length, heads * head size] -> [batch, heads, length, head size]"""
+        return x.unflatten(-1, (self.config.heads, -1)).transpose(1, 2)
 
-    def matchable(self, x: Tensor, first_slot: int | None) -> Tensor:
-        """Projected queries or keys as [batch, heads, length, head size]; no slot, no position."""
-        x = self.split(x)
+    def matchable(self, x: Tensor, slots: Tensor | None) -> Tensor:
+        """Projected queries or keys, split into heads; no slots, no position."""
         if self.config.qk_norm:
-            x = F.rms_norm(x, x.shape[-1:], eps=1e-6)
-        if self.rotary is not None and first_slot is not None:
-            x = self.rotary(x, first_slot)
-        return x.transpose(1, 2)
+            heads = x.unflatten(-1, (self.config.heads, -1))
+            x = F.layer_norm(heads, heads.shape[-1:]).type_as(x).transpose(1, 2)
+        else:
+            x = self.split(x)
+        return x if self.rotary is None or slots is None else self.rotary(x, slots)
 
-    def keys_and_values(self, x: Tensor, first_slot: int) -> tuple[Tensor, Tensor]:
-        return self.matchable(self.key(x), first_slot), self.split(self.value(x)).transpose(1, 2)
+    def project(self, x: Tensor, slots: Tensor) -> Cached:
+        return Cached(self.matchable(self.key(x), slots), self.split(self.value(x)))
 
-    def forward(
-        self, x: Tensor, keys: Tensor, values: Tensor, reach: Tensor | None, weigh: bool
-    ) -> tuple[Tensor, Tensor | None]:
-        """Attend from `x`, whose own keys and values are the last ones.
-
-        `reach` [batch, length] limits how many slots each query looks back. The attention
-        weights are returned if `weigh` asks for them.
-        """
-        length, slots = x.shape[1], keys.shape[2]
-        query = self.matchable(self.query(x), slots - length)
-        bias = None
+    def forward(self, x: Tensor, past: Past | None, places: Places, weigh: bool) -> Attended:
+        """Attend from `x` to the past and to itself. `weigh` asks for the weights."""
+        query, own = self.matchable(self.query(x), places.slots), self.project(x, places.slots)
+        bias = places.mask.type_as(query)
         if self.relative is not None:
-            query, bias = self.relative(query, slots)
-        dropout = self.config.dropout if self.training else 0.0
+            query, by_distance = self.relative(query, places.behind)
+            bias = bias + by_distance
+        rate = self.config.dropout if self.training else 0.0
 
         # On the CPU the fused kernel is several times slower in bfloat16, and it takes neither
         # dropout nor a learned bias.
-        fused = not weigh and not (
-            x.is_cpu and (query.dtype != torch.float32 or dropout > 0 or bias is not None)
-        )
+        slow = x.is_cpu and (query.dtype != torch.float32 or rate or self.relative)
         weights = None
-        if fused and bias is None and reach is None and length in (1, slots):
-            mixed = F.scaled_dot_product_attention(query, keys, values, None, dropout, length > 1)
-        elif fused:
-            mask = _mask(query, slots, bias, reach)
-            mixed = F.scaled_dot_product_attention(query, keys, values, mask, dropout)
+        if past is None and not weigh and not slow:
+            causal = places.causal and self.relative is None
+            mask = None if causal else bias
+            mixed = F.scaled_dot_product_attention(query, *own, mask, rate, causal)
         else:
-            scores = (query * query.shape[-1] ** -0.5) @ keys.mT
-            weights = (scores + _mask(query, slots, bias, reach)).softmax(-1)
-            mixed = F.dropout(weights, dropout) @ values
-        return self.output(mixed.transpose(1, 2).flatten(2)), weights
-
-
-def _mask(query: Tensor, slots: int, bias: Tensor | None, reach: Tensor | None) -> Tensor:
-    """What to add to the scores: the bias, or minus infinity where a key is hidden."""
-    behind = distances(query.shape[2], slots, query.device)
-    hidden = behind < 0
-    if reach is not None:
-        hidden = hidden | (behind > reach[:, None, :, None])
-    return torch.where(hidden, -torch.inf, query.new_zeros(()) if bias is None else bias)
+            query = query.contiguous() * query.shape[-1] ** -0.5
+            scores = own.scores(query)
+            if past is not None:
+                scores = torch.cat([past.scores(query), scores], -1)
+            weights = (scores + bias).softmax(-1)
+            kept = dropout(weights, rate, self.training)
+            if past is None:
+                mixed = own.mix(kept)
+            else:
+                earlier, now = kept.split([kept.shape[-1] - x.shape[1], x.shape[1]], -1)
+                mixed = past.mix(earlier) + own.mix(now)
+        return Attended(self.output(mixed.transpose(1, 2).flatten(2)), own, weights)

@@ -1,13 +1,12 @@
 """The compression functions and losses of Rae et al., "Compressive Transformers"."""
 
-from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.func import functional_call
 from torch.nn import functional as F
 
-from model_core.config import ModelConfig
+from model_core.config import LEARNED_COMPRESSIONS, ModelConfig
 from model_core.nn.attention import Attention
 
 
@@ -18,11 +17,11 @@ class Compressor(nn.Module):
         super().__init__()
         self.kind, self.rate = config.compression, config.compression_rate
         width, rate = config.width, self.rate
-        if self.kind == "conv":
-            self.conv = nn.Conv1d(width, width, kernel_size=rate, stride=rate)
+        if self.kind in LEARNED_COMPRESSIONS:
+            # A convolution whose stride is its kernel, as the matrix product that it is.
+            self.conv = nn.Linear(rate * width, width)
         if self.kind == "dilated_conv":
             self.context = nn.Conv1d(width, width, kernel_size=3, dilation=rate, padding=rate)
-            self.conv = nn.Conv1d(width, width, kernel_size=rate, stride=rate)
         if config.compression_loss == "autoencoder":
             self.decoder = nn.Linear(width, rate * width)
 
@@ -30,9 +29,10 @@ class Compressor(nn.Module):
         """rows: [batch, k·c, width]; usage: [batch, k·c], the mean attention that each drew."""
         match self.kind:
             case "conv":
-                return self.conv(rows.mT).mT
+                return self.conv(rows.unflatten(1, (-1, self.rate)).flatten(2))
             case "dilated_conv":
-                return self.conv(rows.mT + self.context(rows.mT)).mT
+                widened = rows + self.context(rows.mT).mT
+                return self.conv(widened.unflatten(1, (-1, self.rate)).flatten(2))
             case "mean":
                 return rows.unflatten(1, (-1, self.rate)).mean(2)
             case "max":
@@ -46,26 +46,28 @@ class Compressor(nn.Module):
 
 
 def attention_loss(
-    attention: Attention, norm: nn.Module, segment: Tensor, rows: Tensor, slots: Tensor
+    attention: Attention, norm: nn.LayerNorm, segment: Tensor, rows: Tensor, slots: Tensor
 ) -> Tensor:
     """How differently the segment attends to the evicted rows and to their compression."""
-    norm_, query_, key_, value_ = map(
-        _frozen, (norm, attention.query, attention.key, attention.value)
-    )
-    query = attention.matchable(query_(norm_(segment)), None)
+
+    def normed(x: Tensor) -> Tensor:
+        return F.layer_norm(x, x.shape[-1:], *_frozen(norm), norm.eps)
 
     def attend(source: Tensor) -> Tensor:
-        source = norm_(source)
-        keys = attention.matchable(key_(source), None)
-        weights = (query @ keys.mT * query.shape[-1] ** -0.5).softmax(-1)
-        return (weights @ attention.split(value_(source)).transpose(1, 2)).float()
+        keys = attention.matchable(F.linear(source, *_frozen(attention.key)), None)
+        values = attention.split(F.linear(source, *_frozen(attention.value)))
+        return ((query @ keys.mT).softmax(-1) @ values).float()
 
     with torch.no_grad():
-        target = attend(rows)
-    return F.mse_loss(attend(slots), target)
+        query = attention.matchable(F.linear(normed(segment), *_frozen(attention.query)), None)
+        query = query.contiguous() * query.shape[-1] ** -0.5
+        target = attend(normed(rows))
+    return F.mse_loss(attend(normed(slots)), target)
 
 
-def _frozen(module: nn.Module) -> Callable[[Tensor], Tensor]:
-    """The module's function, passing gradients to its input but not to its weights."""
-    weights = {name: weight.detach() for name, weight in module.named_parameters()}
-    return lambda x: functional_call(module, weights, x)
+def _frozen(module: nn.Linear | nn.LayerNorm) -> tuple[Any, Any]:
+    """Its weight and bias, to pass gradients to its input alone."""
+    weight, bias = (
+        None if part is None else part.detach() for part in (module.weight, module.bias)
+    )
+    return weight, bias

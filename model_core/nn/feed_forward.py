@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from model_core.config import ModelConfig
+from model_core.nn.dropout import dropout
 
 Activation = Callable[[Tensor], Tensor]
 
@@ -27,11 +28,11 @@ class FeedForward(nn.Module):
         self.activation = (GATED | PLAIN)[config.feed_forward]
         self.up = nn.Linear(config.width, config.ff_width, bias=not gated)
         self.linear = nn.Linear(config.width, config.ff_width, bias=False) if gated else None
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = config.dropout
         self.down = nn.Linear(config.ff_width, config.width, bias=not gated)
 
     def forward(self, x: Tensor) -> Tensor:
         hidden = self.activation(self.up(x))
         if self.linear is not None:
             hidden = hidden * self.linear(x)
-        return self.down(self.dropout(hidden))
+        return self.down(dropout(hidden, self.dropout, self.training))

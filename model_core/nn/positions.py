@@ -1,9 +1,30 @@
-"""Three ways to tell the model where a character stands."""
+"""Where characters stand, and three ways to tell the model."""
+
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 
 from model_core.config import ModelConfig
+
+
+class Places(NamedTuple):
+    """Of the tokens being read. A batch size of 1 stands for all rows."""
+
+    slots: Tensor  # [batch, length]: each token's place in memory and window together
+    depth: Tensor  # [batch, length]: how many earlier tokens of its text it may look at
+    behind: Tensor  # [batch, 1, length, keys]: how far each key lies behind it
+    mask: Tensor  # like `behind`: 0, or minus infinity for a key that it cannot see
+    causal: bool = False  # whether `mask` is the plain triangle
+
+    @classmethod
+    def of(cls, slots: Tensor, depth: Tensor, past_slots: Tensor, packed: bool = False) -> Self:
+        """The keys are those at `past_slots` [batch, past], then the tokens' own."""
+        behind = slots[:, None, :, None] - torch.cat([past_slots, slots], 1)[:, None, None]
+        hidden = behind < 0
+        if packed:
+            hidden = hidden | (behind > depth[:, None, :, None])
+        return cls(slots, depth, behind.clamp(min=0), torch.where(hidden, -torch.inf, 0.0))
 
 
 def _angles(length: int, width: int) -> Tensor:
@@ -17,12 +38,6 @@ def sinusoids(length: int, width: int) -> Tensor:
     return torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1)[:, :width]
 
 
-def distances(queries: int, keys: int, device: torch.device) -> Tensor:
-    """[queries, keys]: how far each key lies behind each query. The queries are the last keys."""
-    slots = torch.arange(keys, device=device)
-    return slots[keys - queries :, None] - slots
-
-
 class Rotary(nn.Module):
     """Turns pairs of features by an angle that grows with the slot."""
 
@@ -31,15 +46,17 @@ class Rotary(nn.Module):
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        angles = _angles(config.slots, config.head_size)[:, None]
-        self.register_buffer("cos", torch.cat([angles.cos(), angles.cos()], -1), persistent=False)
-        self.register_buffer("sin", torch.cat([-angles.sin(), angles.sin()], -1), persistent=False)
+        angles = _angles(config.slots, config.head_size)
+        self.register_buffer("cos", angles.cos(), persistent=False)
+        self.register_buffer("sin", angles.sin(), persistent=False)
 
-    def forward(self, x: Tensor, first_slot: int) -> Tensor:
-        """x: [batch, length, heads, head size]."""
-        slots = slice(first_slot, first_slot + x.shape[1])
-        partner = x.roll(x.shape[-1] // 2, dims=-1)
-        return torch.addcmul(x * self.cos[slots].type_as(x), partner, self.sin[slots].type_as(x))
+    def forward(self, x: Tensor, slots: Tensor) -> Tensor:
+        """x: [batch, heads, length, head size]."""
+        if torch.onnx.is_in_onnx_export():  # as one operator in place of eight
+            return torch.onnx.ops.rotary_embedding(x, self.cos, self.sin, slots, interleaved=True)
+        turn = torch.complex(self.cos[slots], self.sin[slots])[:, None]
+        pairs = torch.view_as_complex(x.float().unflatten(-1, (-1, 2)))
+        return torch.view_as_real(pairs * turn).flatten(-2).type_as(x)
 
 
 class Relative(nn.Module):
@@ -51,9 +68,10 @@ class Relative(nn.Module):
         self.R = nn.Parameter(torch.zeros(config.heads, config.slots, config.head_size))
         self.S = nn.Parameter(torch.zeros(config.heads, 1, config.slots))
 
-    def forward(self, query: Tensor, keys: int) -> tuple[Tensor, Tensor]:
+    def forward(self, query: Tensor, behind: Tensor) -> tuple[Tensor, Tensor]:
         """The query to match keys with, and the scaled bias [batch, heads, queries, keys]."""
-        by_distance = torch.einsum("bhqd,hrd->bhqr", query, self.R[:, :keys]) + self.S[..., :keys]
-        behind = distances(query.shape[2], keys, query.device).clamp(min=0)
-        bias = by_distance.gather(-1, behind.expand_as(by_distance)) * query.shape[-1] ** -0.5
-        return query + self.u.type_as(query), bias.type_as(query)
+        scale, keys = query.shape[-1] ** -0.5, min(behind.shape[-1], self.R.shape[1])
+        by_distance = torch.einsum("bhqd,hrd->bhqr", query, self.R[:, :keys] * scale)
+        by_distance = by_distance + self.S[..., :keys].type_as(query) * scale
+        bias = by_distance.gather(-1, behind.expand(*query.shape[:3], -1))
+        return query + self.u.type_as(query), bias

@@ -1,89 +1,139 @@
-"""Writing text, one cached step a character."""
+"""The one decoding loop. Streams join and leave the batch at any step.
 
-from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+A sample's text depends on its prompt, options, seed and number, and on no other sample.
+"""
+
+from collections.abc import Iterator
 
 import numpy as np
-import torch
 
 from model_core.nn.model import Transformer
-from model_core.sampling.choice import GREEDY, Choice
+from model_core.sampling.cache import MAX_ROWS, Cache
+from model_core.sampling.choice import Floats
+from model_core.sampling.drafting import Drafter
+from model_core.sampling.orders import Order, Stream
+from model_core.sampling.writing import Piece, odds_of
 from model_core.text.vocabulary import MARKER_ID, RARE_ID, Vocabulary
 
-FinishReason = Literal["length", "stop", "end"]
-MAX_ROWS = 512
-CACHE_FLOATS = 2**24
+# A row that has more unread tokens than this, and than the batch is long, reads them alone.
+SHORT_BACKLOG = 4
+# While an order has no row at all, no stream keeps its own for longer.
+TURN_STEPS = 32
 
 
-class Piece(NamedTuple):
-    sample: int
-    text: str
-    finish_reason: FinishReason | None = None
+class Decoder:
+    def __init__(self, model: Transformer, vocabulary: Vocabulary, rows: int = MAX_ROWS) -> None:
+        self.cache, self.symbols = Cache(model, rows), vocabulary.symbols
+        weights = sum(w.numel() for n, w in model.named_parameters() if "embedding" not in n)
+        self.drafter = Drafter(self.symbols, weights, self.cache.row_floats)
+        self.banned = np.zeros(vocabulary.size, np.float32)
+        self.banned[[RARE_ID] if vocabulary.records else [RARE_ID, MARKER_ID]] = -np.inf
+        self.orders: list[Order] = []
+        self.streams: list[Stream] = []  # row by row
+        self.steps = 0
 
+    def step(self) -> None:
+        self._seat()
+        if self.streams:
+            self._write(self.drafter.length(len(self.streams)))
+        self.orders = [order for order in self.orders if not order.done]
+        self.steps += 1
 
-class Writer:
-    """One sample: its own random numbers, and the text that may yet turn into a stop string."""
+    def clear(self) -> None:
+        self.orders, self.streams, self.cache.readings = [], [], []
 
-    def __init__(self, sample: int, seed: int, max_chars: int, stop: Sequence[str]) -> None:
-        self.sample, self.left, self.stop = sample, max_chars, stop
-        self.random = np.random.default_rng([seed, sample])
-        self.held = ""
+    def run(self, order: Order) -> Iterator[list[Piece]]:
+        """For a caller with one order and no other thread."""
+        self.orders.append(order)
+        while not order.done:
+            self.step()
+            yield order.take()
 
-    def add(self, character: str | None) -> Piece:
-        """None ends a record."""
-        if character is None:
-            return Piece(self.sample, self.held, "end")
-        text = self.held + character
-        self.left -= 1
-        if stops := [len(stop) for stop in self.stop if text.endswith(stop)]:
-            return Piece(self.sample, text[: -max(stops)], "stop")
-        if not self.left:
-            return Piece(self.sample, text, "length")
-        self.held = text
-        while self.held and not any(stop.startswith(self.held) for stop in self.stop):
-            self.held = self.held[1:]
-        return Piece(self.sample, text[: len(text) - len(self.held)])
+    def _seat(self) -> None:
+        """Share the rows out among the orders."""
+        starved, unwanted = 0, False
+        for order in self.orders:
+            order.prepare()
+            starved += not order.rows and order.waiting
+            unwanted |= not order.wanted
+        starved -= self.cache.capacity - len(self.streams)
+        for row in reversed(range(len(self.streams) if unwanted or starved > 0 else 0)):
+            stream = self.streams[row]
+            if not stream.order.wanted or (starved > 0 and self.steps - stream.since > TURN_STEPS):
+                self._unseat(row)
+                stream.order.parked.append(stream)
+                self.orders.sort(key=lambda order: order is stream.order)
+                starved -= 1
 
-
-@torch.inference_mode()
-def decode(
-    model: Transformer,
-    vocabulary: Vocabulary,
-    prompt: str,
-    max_chars: int,
-    choice: Choice = GREEDY,
-    samples: range = range(1),
-    seed: int = 0,
-    stop: Sequence[str] = (),
-) -> Iterator[list[Piece]]:
-    """Yield what each step of the model adds. A sample's text depends on no other sample."""
-    config = model.config
-    opening = torch.from_numpy(vocabulary.opening(prompt)).to(model.device)
-    prompted = model.empty_state(1)
-    for part in opening[None].split(config.context, dim=1):
-        first_logits, prompted = model(part, prompted)
-        yield []
-
-    group = int(np.clip(CACHE_FLOATS // (config.slots * config.width * config.layers), 1, MAX_ROWS))
-    for first in range(0, len(samples), group):
-        writers = [Writer(sample, seed, max_chars, stop) for sample in samples[first:][:group]]
-        rows = [0] * len(writers)
-        logits, state = first_logits[rows, -1:], prompted.select(rows)
-        may_end = vocabulary.records and bool(prompt)  # no record is empty
-        while True:
-            scores = logits[:, -1].cpu().numpy()
-            scores[:, [RARE_ID] if may_end else [RARE_ID, MARKER_ID]] = -np.inf
-            may_end = vocabulary.records
-            ids = choice.pick(scores, np.array([writer.random.random() for writer in writers]))
-            pieces = [
-                writer.add(None if id == MARKER_ID else vocabulary.symbols[id])
-                for writer, id in zip(writers, ids.tolist(), strict=True)
-            ]
-            yield pieces
-            rows = [row for row, piece in enumerate(pieces) if not piece.finish_reason]
-            if not rows:
+        while len(self.streams) < self.cache.capacity:
+            waiting = (order for order in self.orders if order.waiting)
+            if not (neediest := min(waiting, key=lambda order: order.rows, default=None)):
                 break
-            if len(rows) < len(writers):
-                writers = [writers[row] for row in rows]
-                state = state.select(rows)
-            logits, state = model(torch.from_numpy(ids[rows, None]).to(model.device), state)
+            stream = neediest.next_stream()
+            stream.since, neediest.rows = self.steps, neediest.rows + 1
+            self.streams.append(stream)
+            self.cache.add(stream.reading)
+
+    def _unseat(self, row: int) -> None:
+        self.streams[row].order.rows -= 1
+        self.streams[row] = self.streams[-1]
+        self.streams.pop()
+        self.cache.remove(row)
+
+    def _write(self, length: int) -> None:
+        cache, context = self.cache, self.cache.config.context
+        feeds, known = [], []
+        for row, stream in enumerate(self.streams):
+            reading, alone = stream.reading, len(self.streams) == 1
+            feed = reading.tokens[reading.read :]
+            if len(feed) > max(length, SHORT_BACKLOG) and not alone:
+                cache.keep(row, [len(feed) - 1], cache.run(row, [feed[:-1]])[1:])
+                feed = feed[-1:]
+            known.append(len(feed))
+            room = min(length - 1 + len(feed) if alone else length, context - reading.read)
+            if (spare := min(room - len(feed), stream.writer.left - 1)) > 0:
+                noise = stream.noise.ahead(spare) if stream.noise else None
+                feed += self.drafter.guess(stream.tail, spare, noise)
+            feeds.append(feed[:room])
+
+        logits, *traces = cache.run(0, feeds)
+        allowed = logits + self.banned
+        counts, finished = [], []
+        for row, (stream, feed, count) in enumerate(zip(self.streams, feeds, known, strict=True)):
+            if count > len(feed):
+                counts.append(len(feed))
+                continue
+            span = row, slice(count - 1, len(feed))
+            written, ended = self._pick(stream, feed[count:], logits[span], allowed[span], length)
+            counts.append(count - 1 + written)
+            if ended:
+                finished.append(row)
+        cache.keep(0, counts, traces)
+        for row in reversed(finished):
+            self._unseat(row)
+
+    def _pick(
+        self, stream: Stream, guesses: list[int], logits: Floats, allowed: Floats, length: int
+    ) -> tuple[int, bool]:
+        """Write the model's picks up to the first unguessed one: how many, and if it ended."""
+        order, noise = stream.order, stream.noise
+        if stream.empty:
+            allowed[0, MARKER_ID], stream.empty = -np.inf, False
+        ids = order.choice.pick(allowed, noise.ahead(len(allowed)) if noise else None)
+        count = 1
+        while count <= len(guesses) and ids[count - 1] == guesses[count - 1]:
+            count += 1
+        del ids[count:]
+        text = "".join([self.symbols[id] for id in ids])
+        if length > 1:
+            self.drafter.learn(stream.tail, text, allowed, len(guesses))
+        if noise:
+            noise.use(count)
+        stream.tail = (stream.tail + text)[-16:]
+        stream.reading.tokens += ids
+        wanted = order.alternatives
+        odds = () if wanted is None else odds_of(logits, ids, self.symbols, wanted)
+        piece = stream.writer.add(text, odds)
+        if piece.text or piece.finish_reason:
+            order.pieces.append(piece)
+        return count, piece.finish_reason is not None

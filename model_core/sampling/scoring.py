@@ -5,89 +5,128 @@ enough that its counted characters get the same numbers as in one pass from the 
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from copy import copy
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from torch import Tensor
 
 from model_core.config import ModelConfig
 from model_core.nn.model import Transformer
+from model_core.sampling.choice import Floats
+from model_core.sampling.writing import Odds, odds_of
 from model_core.text.characters import Ids
 from model_core.text.vocabulary import Vocabulary
 
-SLOTS_PER_BATCH = 4096
+TOKENS_PER_BATCH = 2048
+SLOTS_PER_BATCH = 2**15
 
 
-class Span(NamedTuple):
-    text: int
-    start: int
-    counted_from: int
-    end: int
+@dataclass(frozen=True, slots=True)
+class Score:
+    loss: float
+    logprobs: list[float]
+    end_logprob: float | None  # of a record's ending where it does
 
 
 class Scoring:
-    """Iterate to do the work a little at a time; `logprobs` then holds an array for each text."""
+    """Do each share of `work`; `logprobs` then holds an array for each text."""
 
-    def __init__(self, model: Transformer, vocabulary: Vocabulary, texts: list[str]) -> None:
-        self.model = model
-        self.ids = [vocabulary.whole(text) for text in texts]
-        self.logprobs: list[NDArray[np.float32]] = [
-            np.empty(len(ids) - 1, np.float32) for ids in self.ids
-        ]
-        spans = (
-            Span(text, *span)
-            for text, ids in enumerate(self.ids)
-            for span in _spans(len(ids) - 1, model.config)
-        )
-        self.spans = sorted(spans, key=lambda span: span.start - span.end)
-        self.tokens = sum(span.end - span.start for span in self.spans)
+    def __init__(
+        self,
+        model: Transformer,
+        vocabulary: Vocabulary,
+        texts: list[str],
+        alternatives: int | None = None,
+    ) -> None:
+        """With a number of `alternatives`, `odds` holds the likeliest at each character too."""
+        self.model, self.symbols, self.alternatives = model, vocabulary.symbols, alternatives
+        self.records = vocabulary.records
+        self.ids, starts = vocabulary.whole(texts)
+        self.bounds = list(pairwise(starts.tolist()))
+        self.found = np.zeros(len(self.ids), np.float32)  # of the id after each place
+        self.odds: dict[int, Odds] = {}
+        spans = np.array(
+            [
+                (first + start, first + counted_from, first + end)
+                for first, after in self.bounds
+                for start, counted_from, end in _spans(after - first - 1, model.config)
+            ],
+            np.int64,
+        ).reshape(-1, 3)
+        self.spans = spans[np.argsort(spans[:, 0] - spans[:, 2], kind="stable")]
+
+    @property
+    def tokens(self) -> int:
+        return int((self.spans[:, 2] - self.spans[:, 0]).sum())
+
+    @property
+    def logprobs(self) -> list[Floats]:
+        return [self.found[first : after - 1] for first, after in self.bounds]
 
     @property
     def loss(self) -> float:
-        return -float(np.concatenate(self.logprobs).mean(dtype=np.float64))
+        counted = (self.spans[:, 2] - self.spans[:, 1]).sum()
+        return -float(self.found.sum(dtype=np.float64) / counted)
+
+    def scores(self) -> list[Score]:
+        scores: list[Score] = []
+        for array in self.logprobs:
+            logprobs = array.tolist()
+            loss = -sum(logprobs) / len(logprobs)
+            end = logprobs.pop() if self.records else None
+            scores.append(Score(loss, logprobs, end))
+        return scores
+
+    def thinned(self, tokens: int) -> Self:
+        """An even selection of about so many tokens, whose loss estimates that of all."""
+        part = copy(self)
+        part.spans = self.spans[:: max(round(self.tokens / tokens), 1)]
+        part.found = np.zeros_like(self.found)
+        return part
 
     @torch.inference_mode()
-    def __iter__(self) -> Iterator[float]:
-        """Yields the share of the work that is done."""
-        config, first, done = self.model.config, 0, 0
-        while first < len(self.spans):
-            longest = self.spans[first].end - self.spans[first].start
-            spans = self.spans[
-                first : first + max(SLOTS_PER_BATCH // min(longest, config.slots), 1)
-            ]
-            ids = torch.from_numpy(self._pad(spans, longest + 1)).to(self.model.device)
-            tokens = sum(span.end - span.start for span in spans)
-            found = torch.empty(len(spans), longest, device=self.model.device)
+    def work(self, share: int = 0, shares: int = 1) -> Iterator[None]:
+        """Pauses often. Threads can each take a share."""
+        config, left = self.model.config, self.spans[share::shares]
+        while len(left):
+            longest = int(left[0, 2] - left[0, 0])
+            wide = config.context if config.has_memory else longest
+            rows = min(TOKENS_PER_BATCH // min(longest, wide), SLOTS_PER_BATCH // config.slots)
+            spans, left = left[: max(rows, 1)], left[max(rows, 1) :]
             state = None
             for start in range(0, longest, config.context):
-                end = min(start + config.context, longest)
-                logits, state = self.model(ids[:, start:end], state)
-                targets = ids[:, start + 1 : end + 1, None]
-                found[:, start:end] = logits.log_softmax(-1).gather(-1, targets)[..., 0]
-                yield (done + tokens * end / longest) / self.tokens
-            for (text, start, counted, end), row in zip(spans, found.cpu().numpy(), strict=True):
-                self.logprobs[text][counted:end] = row[counted - start : end - start]
-            first, done = first + len(spans), done + tokens
+                places = spans[:, :1] + np.arange(start, min(start + config.context, longest))
+                counted = (places >= spans[:, 1:2]) & (places < spans[:, 2:])
+                inputs = torch.from_numpy(self.ids.take(places, mode="clip"))
+                logits, state = self.model(inputs.to(self.model.device), state)
+                self._record(places[counted], logits[torch.from_numpy(counted)])
+                yield
 
-    def _pad(self, spans: list[Span], length: int) -> Ids:
-        padded = np.zeros((len(spans), length), np.int64)
-        for row, (text, start, _, end) in zip(padded, spans, strict=True):
-            row[: end + 1 - start] = self.ids[text][start : end + 1]
-        return padded
+    def _record(self, places: Ids, logits: Tensor) -> None:
+        targets = self.ids[places + 1]
+        chosen = torch.from_numpy(targets)[:, None].to(logits.device)
+        self.found[places] = logits.log_softmax(-1).gather(-1, chosen)[:, 0].cpu().numpy()
+        if self.alternatives is not None and len(places):
+            odds = odds_of(logits.cpu().numpy(), targets.tolist(), self.symbols, self.alternatives)
+            self.odds.update(zip(places.tolist(), odds, strict=True))
 
 
 def score(model: Transformer, vocabulary: Vocabulary, texts: list[str]) -> Scoring:
     scoring = Scoring(model, vocabulary, texts)
-    for _ in scoring:
+    for _ in scoring.work():
         pass
     return scoring
 
 
 def _spans(length: int, config: ModelConfig) -> Iterator[tuple[int, int, int]]:
+    """The start, the first counted place and the end of each."""
     if not config.has_memory:
         size, overlap = config.context, config.context // 2
-    elif config.compressed_memory and config.compression == "most_used":
+    elif config.tracks_usage:
         # What it keeps depends on what it kept before, without end.
         size, overlap = length, 0
     else:

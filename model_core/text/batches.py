@@ -16,6 +16,8 @@ PADDING = -100  # the target that cross-entropy ignores
 class Batch(NamedTuple):
     inputs: Ids  # [rows, length]
     targets: Ids
+    characters: int  # how many of the targets are not padding
+    room: int  # how many a full batch of these rows would hold
     continues: bool = False  # whether each row goes on from the batch before
     positions: Ids | None = None  # where rows hold several records
 
@@ -26,7 +28,7 @@ class Batches(ABC):
     def __init__(self, split: Split, vocabulary: Vocabulary, config: JobConfig) -> None:
         self.split = split
         self.ids = np.append(MARKER_ID, vocabulary.encode(split.corpus.summary.alphabet))
-        self.rows = config.training.batch_size
+        self.rows = config.training.batch_size  # may change between batches, without memory
         self.length = config.model.context * config.training.unroll
         self.seed = config.training.seed
         self.cursor = 0  # windows, records or groups of records used up
@@ -41,6 +43,12 @@ class Batches(ABC):
 
     def load_state_dict(self, state: dict[str, int]) -> None:
         self.cursor, self.offset = state["cursor"], state["offset"]
+
+    def batch(
+        self, inputs: Ids, targets: Ids, continues: bool = False, positions: Ids | None = None
+    ) -> Batch:
+        characters = int((targets != PADDING).sum())
+        return Batch(inputs, targets, characters, self.rows * self.length, continues, positions)
 
     def shuffle(self, random: np.random.Generator) -> Ids:
         """The items of one epoch, in order."""
@@ -81,7 +89,7 @@ class Windows(Batches):
     def __next__(self) -> Batch:
         starts = np.array([self.item(self.cursor + row) for row in range(self.rows)])
         self.cursor += self.rows
-        return Batch(*self.read_ring(starts, self.length))
+        return self.batch(*self.read_ring(starts, self.length))
 
 
 class Streams(Batches):
@@ -93,7 +101,7 @@ class Streams(Batches):
         starts = first + np.arange(self.rows) * size // self.rows + self.offset
         continues = self.offset > 0
         self.offset += self.length
-        return Batch(*self.read_ring(starts, self.length), continues)
+        return self.batch(*self.read_ring(starts, self.length), continues)
 
 
 class PackedRecords(Batches):
@@ -112,7 +120,7 @@ class PackedRecords(Batches):
             size = min(left, self.length)
             row = next((row for row, n in enumerate(used) if n + size <= self.length), None)
             if row is None:
-                return Batch(*self.read_padded(places), positions=positions)
+                return self.batch(*self.read_padded(places), positions=positions)
             span = row, slice(used[row], used[row] + size)
             places[span], positions[span] = counting[:size] + start, counting[:size]
             used[row] += size
@@ -138,7 +146,9 @@ class RecordStreams(Batches):
         continues = self.offset > 0
         self.offset = self.offset + self.length if left > self.length else 0
         self.cursor += left <= self.length
-        return Batch(*self.read_padded(np.where(places < ends[:, None], places, -1)), continues)
+        return self.batch(
+            *self.read_padded(np.where(places < ends[:, None], places, -1)), continues
+        )
 
 
 def make_batches(split: Split, vocabulary: Vocabulary, config: JobConfig) -> Batches:

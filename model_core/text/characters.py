@@ -11,6 +11,7 @@ Ids = NDArray[np.int64]
 
 # Starts and ends each record. No text can hold it: a file with NUL in it is refused.
 MARKER = "\0"
+SEPARATORS = {"text": "\n\n", "line": "\n", "block": "\n\n"}  # between samples in a file
 CODE_POINTS = 0x110000
 
 

@@ -59,10 +59,12 @@ class Ingested:
         return "line" if odd <= 0.02 * len(lines) else None
 
 
-def ingest(uploads: list[Upload], options: ReadOptions, folder: Path) -> Ingested:
-    """Read the files, in order, into a corpus in `folder`."""
+def ingest(
+    uploads: list[Upload], options: ReadOptions, folder: Path, plain: Unit = "text"
+) -> Ingested:
+    """Read the files, in order, into a corpus in `folder`. `plain` is plain files' default."""
     tabular = any(_is_table(upload, options) for upload in uploads)
-    unit = options.unit or ("line" if tabular else "text")
+    unit = options.unit or ("line" if tabular else plain)
     readings = [Reading(upload.name) for upload in uploads]
     sources = zip(_unpacked(uploads), readings, strict=True)
     if unit == "text":

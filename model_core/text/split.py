@@ -22,6 +22,16 @@ class Split:
     training_characters: int  # a record's end counts as one
     held_out: list[str]
 
+    def sample(self, count: int) -> NDArray[np.unsignedinteger]:
+        """About so many training tokens: the end of a text, or whole records from all over."""
+        tokens, size = self.corpus.tokens, self.training_characters
+        if self.training_records is None:
+            return tokens[max(size - count, 0) : size]
+        records, markers = self.training_records[:: size // count + 1], self.corpus.markers
+        lengths = markers[records + 1] - markers[records]
+        firsts = np.repeat(markers[records] - (lengths.cumsum() - lengths), lengths)
+        return tokens[firsts + np.arange(len(firsts))]
+
 
 def check_split(corpus: Corpus, fraction: float | None, validation: Corpus | None) -> None:
     """Refuse a split that cannot be made, at less cost than making it."""

@@ -2,11 +2,12 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from pydantic import Field
 
 from model_core.config import Strict
 from model_core.errors import InputError
-from model_core.text.characters import MARKER, Ids, code_points
-from model_core.text.corpus import Summary
+from model_core.text.characters import MARKER, Ids, Unit, code_points
+from model_core.text.corpus import MAX_RECORD_CHARACTERS, Summary
 
 MARKER_ID = 0
 RARE_ID = 1
@@ -16,10 +17,10 @@ MAX_CHARACTERS = 8192
 class Vocabulary(Strict):
     """How a model sees text: the marker, one entry for all rare characters, then `characters`."""
 
-    characters: str
+    characters: str = Field(min_length=1, max_length=MAX_CHARACTERS, pattern=r"^[^\x00]*$")
     # What the model is shown before a text's first character: the marker, if texts are records.
-    lead: str
-    longest_record: int = 0
+    lead: str = Field(min_length=1, max_length=1)
+    longest_record: int = Field(default=0, ge=0, le=MAX_RECORD_CHARACTERS)
 
     @classmethod
     def of(cls, corpus: Summary, base: Self | None = None) -> Self:
@@ -38,6 +39,10 @@ class Vocabulary(Strict):
     @property
     def records(self) -> bool:
         return self.lead == MARKER
+
+    @property
+    def unit(self) -> Unit:
+        return "text" if not self.records else "block" if "\n" in self.characters else "line"
 
     @cached_property
     def symbols(self) -> str:
@@ -59,10 +64,17 @@ class Vocabulary(Strict):
         lead = [MARKER_ID] if self.records else self.encode(self.lead)
         return np.concatenate([lead, self.encode(text)])
 
-    def whole(self, text: str) -> Ids:
-        """The ids of a finished text: the lead, then everything that the model must predict."""
-        ids = self.opening(text)
-        return np.append(ids, MARKER_ID) if self.records else ids
+    def whole(self, texts: list[str]) -> tuple[Ids, Ids]:
+        """Finished texts, each as its lead and all that the model must predict; where each starts.
+
+        A last start marks the end of all.
+        """
+        end = MARKER if self.records else ""
+        ids = self.encode("".join([self.lead + text + end for text in texts]))
+        starts = np.cumsum([0] + [1 + len(text) + len(end) for text in texts])
+        if self.records:
+            ids[starts[:-1]] = ids[starts[1:] - 1] = MARKER_ID
+        return ids, starts
 
     def require_known(self, text: str, param: str) -> None:
         unknown = np.flatnonzero(self.encode(text) == RARE_ID)

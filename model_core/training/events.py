@@ -27,11 +27,19 @@ class Sample:
 
 
 @dataclass(frozen=True)
+class Estimate:
+    """The validation loss of a small, fixed part of the held-out text."""
+
+    step: int
+    val_loss: float
+
+
+@dataclass(frozen=True)
 class CheckpointDue:
     """The trainer stands still until the next event is asked for: save it now."""
 
     step: int
-    val_loss: float | None  # None if the run was stopped before it could be measured
+    val_loss: float | None  # None if it is saved only so that no work is lost
 
 
-Event = Metrics | Sample | CheckpointDue
+Event = Metrics | Sample | Estimate | CheckpointDue

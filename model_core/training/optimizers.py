@@ -10,8 +10,17 @@ from torch.optim import AdamW, Optimizer
 from model_core.config import TrainingConfig
 from model_core.nn.model import Transformer
 
-# Under Muon, AdamW trains the embeddings and the rest at this share of the learning rate.
-ADAMW_SHARE = 2 / 3
+# Under Muon, AdamW trains the output layer and the rest at these shares of the learning rate.
+HEAD_SHARE, REST_SHARE = 0.45, 1.5
+DECAY_SHARE = 0.5  # and of the weight decay
+MOMENTUM = 0.8
+# The first steps of Polar Express (Amsel et al., 2025): a polynomial fitted to each iteration.
+POLYNOMIALS = [
+    (8.2051, -22.9019, 16.4607),
+    (4.0669, -2.8612, 0.5184),
+    (3.9096, -2.8234, 0.5250),
+    (3.2856, -2.4153, 0.4853),
+]
 
 
 class Muon(Optimizer):
@@ -25,19 +34,19 @@ class Muon(Optimizer):
         by_shape = defaultdict(list)
         for matrix in matrices:
             by_shape[matrix.shape].append(matrix)
-        defaults = {"lr": 0.0, "weight_decay": weight_decay, "momentum": 0.9}
+        defaults = {"lr": 0.0, "weight_decay": weight_decay, "share": 1}
         super().__init__([{"params": group} for group in by_shape.values()], defaults)
         self.dtype = dtype
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
-            matrices, rate, momentum = group["params"], group["lr"], group["momentum"]
+            matrices, rate = group["params"], group["lr"]
             gradients = torch.stack([matrix.grad for matrix in matrices])
             state = self.state[matrices[0]]
             if not state:
                 state["velocity"] = torch.zeros_like(gradients)
-            ahead = gradients.lerp_(state["velocity"].lerp_(gradients, 1 - momentum), momentum)
+            ahead = gradients.lerp_(state["velocity"].lerp_(gradients, 1 - MOMENTUM), MOMENTUM)
             updates = orthogonalise(ahead.to(self.dtype))
             rows, columns = matrices[0].shape
             for matrix, update in zip(matrices, updates, strict=True):
@@ -49,11 +58,12 @@ def orthogonalise(x: Tensor) -> Tensor:
     """Push the singular values of each matrix toward 1 by Newton-Schulz iteration."""
     if x.shape[1] > x.shape[2]:
         return orthogonalise(x.mT).mT
-    x = x / (x.norm(dim=(1, 2), keepdim=True) + 1e-7)
-    for _ in range(5):
+    x = x / (x.norm(dim=(1, 2), keepdim=True) * 1.02 + 1e-7)
+    for first, third, fifth in POLYNOMIALS:
         gram = x @ x.mT
-        polynomial = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
-        x = torch.baddbmm(x, polynomial, x, beta=3.4445)
+        x = torch.baddbmm(
+            x, torch.baddbmm(gram, gram, gram, beta=third, alpha=fifth), x, beta=first
+        )
     return x
 
 
@@ -61,26 +71,27 @@ def make_optimizers(
     model: Transformer, config: TrainingConfig, dtype: torch.dtype
 ) -> list[Optimizer]:
     """Each parameter group's `share` says how much of the scheduled rate it takes."""
+    shares: dict[Tensor, float] = dict.fromkeys(model.parameters(), 1.0)
     if config.optimizer == "adamw":
-        return [_adamw(list(model.parameters()), config, share=1, betas=(0.9, 0.999))]
+        return [_adamw(shares, config.weight_decay, betas=(0.9, 0.999))]
     matrices: list[Tensor] = [
         module.weight
-        for name, module in model.blocks.named_modules()
-        if isinstance(module, nn.Linear) and "compressor" not in name
+        for name, module in model.named_modules()
+        if isinstance(module, nn.Linear) and name != "head" and "compressor" not in name
     ]
     taken = set(matrices)
-    rest = [weight for weight in model.parameters() if weight not in taken]
-    return [
-        Muon(matrices, config.weight_decay, dtype),
-        _adamw(rest, config, share=ADAMW_SHARE, betas=(0.9, 0.99)),
-    ]
+    shares = {weight: REST_SHARE for weight in shares if weight not in taken}
+    shares[model.head.weight] = HEAD_SHARE
+    rest = _adamw(shares, config.weight_decay * DECAY_SHARE, betas=(MOMENTUM, 0.99))
+    return [Muon(matrices, config.weight_decay, dtype), rest]
 
 
-def _adamw(
-    weights: list[nn.Parameter], config: TrainingConfig, share: float, betas: tuple[float, float]
-) -> AdamW:
+def _adamw(shares: dict[Tensor, float], decay: float, betas: tuple[float, float]) -> AdamW:
+    alike = defaultdict(list)
+    for weight, share in shares.items():
+        alike[share, decay * (weight.ndim > 1)].append(weight)
     groups = [
-        {"params": [w for w in weights if w.ndim > 1], "weight_decay": config.weight_decay},
-        {"params": [w for w in weights if w.ndim == 1], "weight_decay": 0.0},
+        {"params": weights, "share": share, "weight_decay": decay}
+        for (share, decay), weights in alike.items()
     ]
-    return AdamW([group | {"share": share} for group in groups], betas=betas, fused=True)
+    return AdamW(groups, betas=betas, fused=True)

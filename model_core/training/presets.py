@@ -9,23 +9,23 @@ from model_core.config import (
     BUDGETS,
     LEARNED_COMPRESSIONS,
     Fields,
+    Hardware,
     JobConfig,
     ModelConfig,
     Preset,
     TrainingConfig,
 )
 from model_core.errors import InputError
-from model_core.nn.model import count_parameters
+from model_core.sizes import MAX_PARAMETERS, count_parameters, gigabytes, training_bytes
 from model_core.text.characters import normalise
 from model_core.text.corpus import Corpus
 from model_core.text.vocabulary import RARE_ID, Vocabulary
-from model_core.training.recipe import auto_context, auto_model, auto_training
+from model_core.training.recipe import Plan, auto_context
 
 Config = TypeVar("Config", bound=BaseModel)
 
 DEFAULT_SECONDS = 60
 BPTT_UNROLL = 4
-MAX_PARAMETERS = 10**9
 MAX_STEP_CHARACTERS = 2**20
 
 
@@ -86,6 +86,7 @@ def resolve(
     model: Fields | None = None,
     training: Fields | None = None,
     base: Header | None = None,
+    hardware: Hardware | None = None,
 ) -> JobConfig:
     """`model` and `training` override single fields. `base` is a checkpoint to fine-tune."""
     model, training = model or {}, training or {}
@@ -95,12 +96,15 @@ def resolve(
         _check_fine_tuning(base, preset, model)
         preset, inherited = base.config.preset, base.config.model.model_dump()
         if preset == "auto" and "context" in _tunable(base):
-            inherited["context"] = max(inherited["context"], auto_context(corpus))
+            inherited["context"] = max(
+                inherited["context"], auto_context(corpus, inherited["width"])
+            )
         model = inherited | model
     preset = preset or "auto"
     vocabulary = Vocabulary.of(corpus.summary, base.vocabulary if base else None)
 
-    shape = auto_model(corpus, model, training) if preset == "auto" else REFERENCES[preset].model
+    plan = Plan(corpus, vocabulary.size, training, hardware)
+    shape = plan.model(model) if preset == "auto" else REFERENCES[preset].model
     if model.get("compression", "conv") not in LEARNED_COMPRESSIONS:
         shape = shape | {"compression_loss": "none"}
     model_config = _validate(ModelConfig, shape | model, "model")
@@ -112,10 +116,7 @@ def resolve(
             f"model.{unused[0]}",
         )
 
-    if preset == "auto":
-        recipe = auto_training(corpus, model_config, training)
-    else:
-        recipe = dict(REFERENCES[preset].training)
+    recipe = plan.training(model_config) if preset == "auto" else dict(REFERENCES[preset].training)
     if preset == "glu":
         # The peak of width^-0.5 * min(t^-0.5, t * warmup^-1.5).
         warmup = (recipe | training)["warmup_steps"] or 1
@@ -129,6 +130,8 @@ def resolve(
 
     config = JobConfig(preset=preset, model=model_config, training=training_config)
     _check(config, vocabulary)
+    if hardware:
+        _check_memory(config, vocabulary, hardware)
     return config
 
 
@@ -168,6 +171,12 @@ def _check(config: JobConfig, vocabulary: Vocabulary) -> None:
     vocabulary.require_known(training.sample_prompt, "training.sample_prompt")
     if training.unroll > 1 and not model.has_memory:
         raise InputError("Only a model with memory can unroll several segments.", "training.unroll")
+    if training.batch_ramp and model.has_memory:
+        raise InputError("A model with memory keeps its batch size.", "training.batch_ramp")
+    if training.compile and model.has_memory:
+        raise InputError("A model with memory cannot be compiled.", "training.compile")
+    if training.batch_size % training.devices:
+        raise InputError("batch_size must be a multiple of devices.", "training.batch_size")
     if uses_bptt(model) and training.unroll < (needed := model.memory // model.context + 2):
         raise InputError(
             f"'bptt' needs an unroll of at least {needed} segments, so that a slot is made and "
@@ -182,4 +191,15 @@ def _check(config: JobConfig, vocabulary: Vocabulary) -> None:
     if (parameters := count_parameters(model, vocabulary.size)) > MAX_PARAMETERS:
         raise InputError(
             f"The model has {parameters:,} parameters; the limit is {MAX_PARAMETERS:,}.", "model"
+        )
+
+
+def _check_memory(config: JobConfig, vocabulary: Vocabulary, hardware: Hardware) -> None:
+    # A GPU that runs short takes fewer rows at a time; a process that does is killed.
+    rows = config.training.batch_size if hardware.kind == "cpu" else 1
+    if (needed := training_bytes(config, vocabulary.size, rows)) > hardware.memory:
+        raise InputError(
+            f"The job needs about {gigabytes(needed)} of memory, and the worker has "
+            f"{gigabytes(hardware.memory)}. Try a smaller model or batch_size.",
+            "model",
         )

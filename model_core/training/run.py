@@ -6,19 +6,20 @@ from collections.abc import Callable, Iterator
 
 import torch
 
-from model_core.sampling.decoding import decode
+from model_core.sampling.decoding import Decoder
+from model_core.sampling.orders import Order
 from model_core.sampling.scoring import Scoring
-from model_core.training.events import CheckpointDue, Event, Metrics, Sample
-from model_core.training.schedules import learning_rate
+from model_core.training.events import CheckpointDue, Estimate, Event, Metrics, Sample
 from model_core.training.trainer import StepResult, Trainer
 
 REPORT_SECONDS = 1.0
-SAMPLE_SECONDS = 5.0
-UNSAVED_SECONDS = 30.0
+GLANCE_SECONDS = 3.0  # the least time between looks at a sample and an estimate
+UNSAVED_SECONDS = 25.0
+ESTIMATE_TOKENS = 8192
 # Unless told otherwise, train at least this many times as long as validating takes.
-TRAINING_PER_VALIDATION = 10
+TRAINING_PER_VALIDATION = 30
 # A character costs about this many times more to train on than to score.
-TRAINING_COST = 3
+TRAINING_COST = 4
 
 
 class DivergedError(RuntimeError):
@@ -33,58 +34,69 @@ class Run:
     def __init__(
         self, trainer: Trainer, seconds: float = 0, stopped: Callable[[], bool] = lambda: False
     ) -> None:
-        """`seconds` were spent before a resume. Once `stopped` says so, save and end early."""
+        """`seconds` were spent before a resume. Once `stopped` says so, save and end early.
+
+        It is asked after every step, and every batch of validation.
+        """
         self.trainer, self.config, self.stopped = trainer, trainer.config.training, stopped
         self.validation = Scoring(trainer.model, trainer.vocabulary, trainer.split.held_out)
+        self.estimation = self.validation.thinned(ESTIMATE_TOKENS)
         self.finished = False
+        self._tokens = self.validation.tokens
         self._started = time.perf_counter() - seconds
         self._results: list[StepResult] = []
-        self._reported_at = self._sampled_at = self._saved_at = seconds
-        self._saved_step = trainer.steps
+        self._reported_at = self._glanced_at = self._saved_at = self._validated_at = seconds
+        self._validated_step = trainer.steps
         self._busy_since = seconds
-        self._speed: float | None = None
-        self._checkpoint_seconds: float | None = None
+        self._closing_seconds = 0.0  # what the last checkpoint is expected to take
+        self._closing_timed = False
 
     @property
     def seconds(self) -> float:
         return time.perf_counter() - self._started
+
+    def excuse(self, seconds: float) -> None:
+        """Do not count time in which it could not train."""
+        self._started += seconds
 
     def __iter__(self) -> Iterator[Event]:
         trainer, config = self.trainer, self.config
         # A run that was stopped in its last validation has only that left to do.
         spent = trainer.steps > 0 and self._progress() >= 1
         while True:
-            progress = self._progress()
-            rate = learning_rate(config, trainer.steps + 1, progress)
             if not spent:
-                self._results.append(trainer.step(rate))
-            spent = spent or self._progress() >= 1
-            saving = spent or self.stopped() or self._checkpoint_due()
-            sampling = self._sample_due(saving)
+                self._results.append(trainer.step(self._progress()))
+            spent, stopped = spent or self._progress() >= 1, self.stopped()
+            validating = not stopped and (spent or self._validation_due())
+            glancing = not stopped and not validating and self._glance_due()
+            sampling = not stopped and (spent or glancing or (validating and self._glance_due()))
+            if config.sample_every:
+                sampling = _every(config.sample_every, trainer.steps)
+            # Work is not left unsaved through a long validation either.
+            unsaved = self.seconds - self._saved_at + validating * self._closing_seconds
+            saving = stopped or unsaved >= UNSAVED_SECONDS + validating * GLANCE_SECONDS
             overdue = self.seconds - self._reported_at >= REPORT_SECONDS
-            if self._results and (
-                saving or sampling or overdue or _every(config.metrics_every, trainer.steps)
-            ):
-                yield self._report(rate)
+            overdue |= _every(config.metrics_every, trainer.steps)
+            if self._results and (overdue or saving or validating or glancing or sampling):
+                yield self._report()
             if sampling:
                 yield self._sample()
+            if glancing:
+                yield from self._estimate()
             if saving:
+                yield from self._save(None)
+            if validating:
                 began = self.seconds
-                val_loss = self._validate()
-                self.finished = spent and val_loss is not None
-                yield CheckpointDue(trainer.steps, val_loss)
-                if self.finished or val_loss is None:
-                    return
-                self._saved_step, self._saved_at = trainer.steps, self.seconds
-                self._checkpoint_seconds = self._saved_at - began
+                val_loss = self._loss(self.validation)
+                self.finished, stopped = spent and val_loss is not None, val_loss is None
+                if not (stopped and saving):
+                    yield from self._save(val_loss)
+                self._validated_step, self._validated_at = trainer.steps, self.seconds
+                self._closing_seconds, self._closing_timed = self.seconds - began, True
+            if stopped or self.finished:
+                return
             if not self._results:
                 self._busy_since = self.seconds
-
-    def _closing_seconds(self) -> float:
-        """How long the last checkpoint will take: measured, or else estimated."""
-        if self._checkpoint_seconds is not None:
-            return self._checkpoint_seconds
-        return self.validation.tokens / (TRAINING_COST * self._speed) if self._speed else 0
 
     def _progress(self) -> float:
         config, trainer = self.config, self.trainer
@@ -95,59 +107,54 @@ class Run:
             progress = epochs / config.epochs
         else:
             assert config.seconds
-            usable = max(config.seconds - self._closing_seconds(), config.seconds / 2)
+            usable = max(config.seconds - self._closing_seconds, config.seconds / 2)
             progress = self.seconds / usable
         if config.max_epochs:
             progress = max(progress, epochs / config.max_epochs)
         return min(progress, 1)
 
-    def _checkpoint_due(self) -> bool:
+    def _validation_due(self) -> bool:
         steps = self.trainer.steps
         if self.config.checkpoint_every:
             return _every(self.config.checkpoint_every, steps)
-        if self._progress() > 0.9 and self._seconds_left() < UNSAVED_SECONDS:
+        if self._progress() > 0.8 and self._seconds_left() < UNSAVED_SECONDS:
             return False
         # Gaps grow with the run, so that an early best is caught and a long run pays little.
-        validation_steps = (
-            self.validation.tokens * steps / (TRAINING_COST * self.trainer.characters)
-        )
-        gap = max(TRAINING_PER_VALIDATION * validation_steps, self._saved_step / 2, 10)
-        patience = max(UNSAVED_SECONDS, TRAINING_PER_VALIDATION * self._closing_seconds())
-        return steps - self._saved_step >= gap or self.seconds - self._saved_at >= patience
+        cost = self._tokens * steps / (TRAINING_COST * self.trainer.characters)
+        gap = max(TRAINING_PER_VALIDATION * cost, self._validated_step / 2, 10)
+        patience = max(UNSAVED_SECONDS, 2 * TRAINING_PER_VALIDATION * self._closing_seconds)
+        return steps - self._validated_step >= gap or self.seconds - self._validated_at >= patience
 
-    def _sample_due(self, saving: bool) -> bool:
-        if self.config.sample_every:
-            return _every(self.config.sample_every, self.trainer.steps)
-        overdue = self.seconds - self._sampled_at >= max(SAMPLE_SECONDS, self._sampled_at / 4)
-        return (saving or overdue) and not self.stopped()
+    def _glance_due(self) -> bool:
+        # The first comes early in a short budget, since it times the validation.
+        first = not self._closing_timed and self.config.seconds and self._progress() > 0.4
+        gap = max(GLANCE_SECONDS, self._glanced_at / 3)
+        return bool(first) or (self.seconds - self._glanced_at >= gap and self._progress() < 0.9)
 
     def _seconds_left(self) -> float:
         progress = max(self._progress(), 1e-9)
-        return self.seconds * (1 - progress) / progress + self._closing_seconds()
+        return self.seconds * (1 - progress) / progress + self._closing_seconds
 
-    def _report(self, rate: float) -> Metrics:
+    def _report(self) -> Metrics:
         results, self._results = self._results, []
         trainer = self.trainer
-        losses = torch.stack([result.loss for result in results]).cpu()
-        extras = [r.compression_loss for r in results if r.compression_loss is not None]
-        extra = torch.stack(extras).mean().item() if extras else None
-        if not losses.isfinite().all():
-            raise DivergedError(
-                trainer.steps - len(results) + 1 + int(losses.isfinite().byte().argmin())
-            )
-        if not math.isfinite(extra or 0):
-            raise DivergedError(trainer.steps)
-        sizes = torch.tensor([result.characters for result in results], dtype=torch.float64)
-        characters = sizes.sum().item()
+        totals = torch.stack([result.totals for result in results]).cpu().double()
+        if not (finite := totals.isfinite().all(1)).all():
+            raise DivergedError(trainer.steps - len(results) + 1 + int(finite.byte().argmin()))
+        loss, correct, extra = totals.sum(0).tolist()
+        characters = sum(result.characters for result in results)
+        compressed = sum(result.compressed_rows for result in results)
         self._reported_at = self.seconds
-        self._speed = characters / (self._reported_at - self._busy_since)
+        speed = characters / (self._reported_at - self._busy_since)
+        if not self._closing_timed:
+            self._closing_seconds = self._tokens / (TRAINING_COST * speed)
         return Metrics(
             step=trainer.steps,
-            loss=(losses * sizes).sum().item() / characters,
-            compression_loss=extra,
-            accuracy=torch.stack([result.correct for result in results]).sum().item() / characters,
-            learning_rate=rate,
-            characters_per_second=self._speed,
+            loss=loss / characters,
+            compression_loss=extra / compressed if compressed else None,
+            accuracy=correct / characters,
+            learning_rate=results[-1].learning_rate,
+            characters_per_second=speed,
             epochs=trainer.characters / trainer.split.training_characters,
             progress=self._progress(),
             seconds=self._reported_at,
@@ -155,20 +162,39 @@ class Run:
         )
 
     def _sample(self) -> Sample:
-        trainer, prompt = self.trainer, self.config.sample_prompt
-        self._sampled_at = self.seconds
-        steps = decode(trainer.model.eval(), trainer.vocabulary, prompt, self.config.sample_chars)
-        return Sample(trainer.steps, prompt, "".join(p.text for pieces in steps for p in pieces))
+        model, vocabulary = self.trainer.model.eval(), self.trainer.vocabulary
+        order = Order(model, vocabulary, self.config.sample_prompt, self.config.sample_chars)
+        steps = Decoder(model, vocabulary, rows=1).run(order)
+        text = "".join(piece.text for pieces in steps for piece in pieces)
+        self._glanced_at = self.seconds
+        return Sample(self.trainer.steps, order.prompt, text)
 
-    def _validate(self) -> float | None:
-        model = self.trainer.model.eval()
-        if not all(weight.isfinite().all() for weight in model.parameters()):
+    def _estimate(self) -> Iterator[Estimate]:
+        began = self.seconds
+        if (loss := self._loss(self.estimation)) is not None:
+            self._glanced_at, self._closing_timed = self.seconds, True
+            self._closing_seconds = (self.seconds - began) * self._tokens / self.estimation.tokens
+            yield Estimate(self.trainer.steps, loss)
+
+    def _save(self, val_loss: float | None) -> Iterator[CheckpointDue]:
+        if not all(weight.isfinite().all() for weight in self.trainer.model.parameters()):
             raise DivergedError(self.trainer.steps)
-        if self.stopped() or any(self.stopped() for _ in self.validation):
+        yield CheckpointDue(self.trainer.steps, val_loss)
+        self._saved_at = self.seconds
+
+    def _loss(self, scoring: Scoring) -> float | None:
+        """None if it was stopped."""
+        lanes = self.trainer.lanes
+
+        def stopped_in(lane: int) -> bool:
+            return any(self.stopped() for _ in scoring.work(lane, lanes.count))
+
+        self.trainer.model.eval()
+        if any(lanes.map(stopped_in, range(lanes.count))):
             return None
-        if not math.isfinite(self.validation.loss):
+        if not math.isfinite(scoring.loss):
             raise DivergedError(self.trainer.steps)
-        return self.validation.loss
+        return scoring.loss
 
 
 def _every(interval: int | None, step: int) -> bool:

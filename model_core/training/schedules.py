@@ -1,6 +1,7 @@
 from model_core.config import TrainingConfig
 
 DECAYING_SHARE = 0.7
+FIRST_BATCH_SHARE = 0.25
 
 
 def learning_rate(config: TrainingConfig, step: int, progress: float) -> float:
@@ -15,3 +16,11 @@ def learning_rate(config: TrainingConfig, step: int, progress: float) -> float:
     if config.schedule == "linear_decay":
         factor *= min((1 - progress) / DECAYING_SHARE, 1)
     return config.learning_rate * factor
+
+
+def batch_size(config: TrainingConfig, progress: float) -> int:
+    """Early on, many small steps teach more than a few large ones."""
+    if progress >= config.batch_ramp:
+        return config.batch_size
+    share = FIRST_BATCH_SHARE + (1 - FIRST_BATCH_SHARE) * progress / config.batch_ramp
+    return max(round(config.batch_size * share / config.devices), 1) * config.devices

@@ -35,12 +35,16 @@ def configs(draw, kinds=("plain", "xl", "compressive"), compressions=COMPRESSION
         "positions": draw(
             st.sampled_from(["relative", "rotary", "sinusoidal"][: 3 if kind == "plain" else 2])
         ),
-        "norm": draw(st.sampled_from(["layer", "rms"])),
+        "norm_gains": draw(st.booleans()),
+        "attention_width": draw(st.sampled_from([None, 4])),
         "qk_norm": draw(st.booleans()),
         "ngram": draw(st.integers(1, 4)),
         "ngram_rows": 31,
     }
-    if kind != "plain":
+    if kind == "plain":
+        fields["shift"] = draw(st.booleans())
+        fields["local_layers"] = draw(st.integers(0, fields["layers"] - 1))
+    else:
         fields["memory"] = draw(st.integers(kind == "xl", 9))
     if kind == "compressive":
         fields["compressed_memory"] = draw(st.integers(1, 5))

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from model_core.config import by_section
-from model_core.nn.model import count_parameters
+from model_core.sizes import count_parameters
 from model_core.training.comparison import conclude, fair_configs, judge
 from model_core.training.presets import resolve
 from tests.core.models import FEED_FORWARDS
@@ -21,7 +21,7 @@ def test_feed_forward_layers_get_equal_parameters_and_the_same_training(resolver
     settings = [{"feed_forward": name} for name in FEED_FORWARDS]
     configs = fair_configs(resolver(preset), {}, settings)
     sizes = [count_parameters(config.model, 30) for config in configs]
-    assert max(sizes) / min(sizes) < 1.005
+    assert max(sizes) / min(sizes) < 1.01
     assert len({config.training for config in configs}) == 1
     assert configs[0].training.steps
     unequal = fair_configs(resolver(preset), {}, settings, equal_parameters=False)

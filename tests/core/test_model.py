@@ -7,7 +7,10 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from model_core.nn.compression import Compressor
+from model_core.nn.dropout import dropout, seeded
 from model_core.nn.model import Transformer
+from model_core.nn.past import Folded
+from model_core.nn.positions import Places
 from tests.core.models import config, configs, random_model, random_tokens
 
 CLOSE = {"atol": 1e-4, "rtol": 1e-4}
@@ -75,7 +78,10 @@ def test_packed_texts_do_not_see_each_other(config):
 def test_relative_attention_equals_a_double_loop(queries, remembered, heads):
     attention = random_model(config(memory=6, heads=heads)).blocks[0].attention
     source = torch.randn(1, remembered + queries, 8)
-    found, _ = attention(source[:, remembered:], *attention.keys_and_values(source, 0), None, False)
+    slots = torch.arange(remembered + queries)[None]
+    earlier, own = slots[:, :remembered], slots[:, remembered:]
+    past = attention.project(source[:, :remembered], earlier) if remembered else None
+    found = attention(source[:, remembered:], past, Places.of(own, own, earlier), False).output
 
     q, k, v = (f(source[0]).view(-1, heads, 8 // heads) for f in list(attention.children())[:3])
     u, R, S = attention.relative.u, attention.relative.R, attention.relative.S
@@ -87,6 +93,32 @@ def test_relative_attention_equals_a_double_loop(queries, remembered, heads):
         ]
         mixed[i, h] = (torch.stack(scores) / (8 // heads) ** 0.5).softmax(0) @ v[: i + 1, h]
     assert_close(found[0], attention.output(mixed[remembered:].flatten(1)), **CLOSE)
+
+
+def test_folded_memory_gives_the_same_scores_and_gradients_as_its_keys_and_values():
+    model = random_model(config(heads=1, context=2, memory=9))
+    block, layer = model.blocks[0], model(random_tokens(12))[1].layers[0]
+    query, weights = torch.randn(2, 1, 2, 8), torch.rand(2, 1, 2, 9)
+    found = []
+    for past in (block.recall(layer), block.recall(layer, fold=False)):
+        outputs = past.scores(query), past.mix(weights)
+        loss = sum(output.square().sum() for output in outputs)
+        found.append(
+            [*outputs, *torch.autograd.grad(loss, [*block.parameters()], materialize_grads=True)]
+        )
+    assert isinstance(block.recall(layer), Folded)
+    assert_close(*found, **CLOSE)
+
+
+def test_seeded_dropout_repeats_and_keeps_the_mean():
+    def dropped(*seed):
+        with seeded(*seed):
+            return dropout(torch.ones(100_001), 0.3, training=True)
+
+    assert torch.equal(dropped(1, 2), dropped(1, 2))
+    assert not torch.equal(dropped(1, 2), dropped(1, 3))
+    assert (dropped(0) == 0).float().mean() == pytest.approx(0.3, abs=0.01)
+    assert dropped(0).mean() == pytest.approx(1, abs=0.01)
 
 
 def test_memory_lengths_follow_the_eviction_rule():
@@ -132,9 +164,7 @@ def test_compressions_without_weights(kind, slots):
 def test_most_used_keeps_the_rows_with_the_highest_mean_attention():
     shape = config(context=6, compressed_memory=3, compression="most_used", compression_loss="none")
     model, tokens = random_model(shape), random_tokens(6, rows=8)
-    block, x = model.blocks[0], model.embedding(tokens, torch.arange(6))
-    normed = block.attention_norm(x)
-    _, weights = block.attention(normed, *block.attention.keys_and_values(normed, 0), None, True)
+    x, _, _, weights = model.extend(tokens, model.empty_state(8))[2][0]
     kept = model(tokens)[1].layers[0].compressed
     for row in range(8):
         ranked = sorted(range(6), key=lambda j: -weights[row, :, j:, j].mean().item())
@@ -153,7 +183,7 @@ def test_position_tables_fit_the_memory_however_long():
     with torch.no_grad():
         logits, state = model(random_tokens(4400, rows=1))
     assert logits.isfinite().all()
-    assert state.layers[0].keys.shape[2] > 4200
+    assert state.slots > 4200
 
 
 @given(configs())

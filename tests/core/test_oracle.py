@@ -15,7 +15,7 @@ from torch.testing import assert_close
 
 from tests.core.models import VOCABULARY, config, random_model, random_tokens
 
-WIDTH, HEADS, FF_WIDTH, LAYERS, SIZE = 16, 2, 24, 3, VOCABULARY.size
+WIDTH, HEADS, FF_WIDTH, LAYERS, SIZE = 32, 2, 24, 3, VOCABULARY.size
 SHAPE = {"width": WIDTH, "heads": HEADS, "ff_width": FF_WIDTH, "layers": LAYERS, "context": 8}
 CLOSE = {"atol": 1e-4, "rtol": 1e-4}
 VARIANTS = {
@@ -62,6 +62,8 @@ def as_theirs(name, tensor, like):
         table = torch.zeros_like(like)
         table[len(table) // 2 - torch.arange(len(by_distance))] = by_distance
         return table
+    if name.endswith("conv.weight"):
+        return tensor.unflatten(1, (-1, WIDTH)).mT.contiguous()
     return tensor.view_as(like)
 
 
@@ -118,7 +120,9 @@ def test_feed_forward_variants(variant):
     assert_same_training_step(model, oracle, model(inputs)[0], expected, targets)
 
 
-@pytest.mark.parametrize(("memory", "slots", "rate"), [(8, 12, 2), (8, 7, 3), (13, 5, 4)])
+@pytest.mark.parametrize(
+    ("memory", "slots", "rate"), [(8, 12, 2), (8, 7, 3), (13, 5, 4), (27, 8, 2)]
+)
 def test_compressive_transformer_until_both_memories_overflow(memory, slots, rate):
     memories = {"memory": memory, "compressed_memory": slots, "compression_rate": rate}
     model = random_model(config(**SHAPE, **memories, attention_bias="value_output")).train()
@@ -132,9 +136,9 @@ def test_compressive_transformer_until_both_memories_overflow(memory, slots, rat
     oracle = make_oracle(model, theirs.CompressiveTransformer(layer, LAYERS))
     reconstruction = theirs.AttentionReconstructionLoss(oracle.body.layers)
 
-    tokens, state, made = random_tokens(81, rows=3), None, 0
+    tokens, state, made = random_tokens(97, rows=3), None, 0
     rows = compressed = [torch.zeros(0, 3, WIDTH)] * LAYERS
-    for start in range(0, 80, 8):
+    for start in range(0, 96, 8):
         inputs, targets = tokens[:, start : start + 8], tokens[:, start + 1 : start + 9]
         logits, state = model(inputs, state)
         mask = visible(8, len(rows[0]) + len(compressed[0]))

@@ -6,22 +6,16 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from model_core.sampling.choice import Choice
-from model_core.sampling.decoding import Writer, decode
+from model_core.sampling.choice import Choice, Noise
+from model_core.sampling.inspection import attention_of_last
+from model_core.sampling.loops import find_loop
 from model_core.sampling.scoring import score
+from model_core.sampling.writing import Writer
 from model_core.text.characters import MARKER
-from model_core.text.vocabulary import MARKER_ID, RARE_ID, Vocabulary
+from model_core.text.vocabulary import Vocabulary
 from tests.core.models import VOCABULARY, config, configs, random_model
 
 RECORDS = Vocabulary(characters=VOCABULARY.characters, lead=MARKER, longest_record=9)
-
-
-def written(model, *arguments, vocabulary=VOCABULARY, **options):
-    texts = {}
-    for pieces in decode(model, vocabulary, *arguments, **options):
-        for piece in pieces:
-            texts[piece.sample] = texts.get(piece.sample, "") + piece.text
-    return texts
 
 
 def plain_logprobs(model, ids):
@@ -30,55 +24,17 @@ def plain_logprobs(model, ids):
         return model(ids[:, :-1])[0].log_softmax(-1).gather(-1, ids[:, 1:, None]).flatten().numpy()
 
 
-@given(configs(), st.text("abc", max_size=20))
-def test_greedy_text_is_that_of_recomputing_everything(config, prompt):
-    model, text = random_model(config), prompt
-    for _ in range(15):
-        logits = model(torch.from_numpy(VOCABULARY.opening(text))[None])[0]
-        text += VOCABULARY.characters[logits[0, -1, 2:].argmax()]
-    assert prompt + written(model, prompt, 15)[0] == text
-
-
-@given(configs())
-def test_the_sampler_and_the_scorer_give_the_same_log_probabilities(config):
-    seen = []
-
-    class Spy(Choice):
-        def pick(self, logits, luck):
-            ids = super().pick(logits, luck)
-            seen.append(torch.from_numpy(logits[0]).log_softmax(0)[ids[0]].item())
-            return ids
-
-    model = random_model(config)
-    model.head.bias.data[[MARKER_ID, RARE_ID]] = -100  # the sampler hides these
-    text = written(model, "", 40, Spy(temperature=3))[0]
-    assert score(model, VOCABULARY, [text]).logprobs[0] == pytest.approx(seen, abs=1e-4)
-
-
 @given(configs(), st.sampled_from([VOCABULARY, RECORDS]))
 def test_scoring_in_overlapping_spans_equals_one_pass_alone(config, vocabulary):
     model, rng = random_model(config), random.Random(0)
     texts = ["".join(rng.choices("abcdefg", k=length)) for length in (1, 7, 600, 30)]
     scoring = score(model, vocabulary, texts)
     for text, found in zip(texts, scoring.logprobs, strict=True):
-        assert found == pytest.approx(plain_logprobs(model, vocabulary.whole(text)), abs=1e-4)
+        assert found == pytest.approx(plain_logprobs(model, vocabulary.whole([text])[0]), abs=1e-4)
 
 
 def test_an_unseen_character_gets_a_finite_score():
     assert np.isfinite(score(random_model(config()), VOCABULARY, ["aé\0b"]).loss)
-
-
-@pytest.mark.parametrize("vocabulary", [VOCABULARY, RECORDS])
-def test_a_sample_depends_on_its_seed_and_number_alone(vocabulary):
-    model = random_model(config(memory=3, compressed_memory=3))
-
-    def run(samples, seed):
-        return written(model, "", 30, Choice(temperature=2), samples, seed, vocabulary=vocabulary)
-
-    together = run(range(12), seed=1)
-    assert together == {i: run(range(i, i + 1), seed=1)[i] for i in range(12)}
-    assert together != run(range(12), seed=2)
-    assert all(text and set(text) <= set(vocabulary.characters) for text in together.values())
 
 
 @pytest.mark.parametrize(
@@ -95,20 +51,50 @@ def test_a_sample_depends_on_its_seed_and_number_alone(vocabulary):
     ],
 )
 def test_how_often_each_character_is_picked(options, expected):
-    logits = torch.tensor([[0.2, 0.5, 0, 0.3]] * 1000).log().numpy()
-    ids = Choice(**options).pick(logits, np.arange(1000) / 1000)
-    assert np.bincount(ids, minlength=4) / 1000 == pytest.approx(expected, abs=0.002)
+    logits = torch.tensor([[0.2, 0.5, 0, 0.3]] * 40_000).log().numpy()
+    choice = Choice(**options)
+    noise = None if choice.greedy else Noise(0, 0, choice.temperature, 4).ahead(len(logits))
+    ids = choice.pick(logits, noise)
+    assert np.bincount(ids, minlength=4) / len(ids) == pytest.approx(expected, abs=0.007)
 
 
-@given(st.text("ab", min_size=1, max_size=12), st.text("ab", min_size=1, max_size=4))
-def test_no_part_of_a_stop_string_is_emitted(text, stop):
-    writer, emitted = Writer(0, 0, len(text), [stop]), ""
-    for character in text:
-        piece = writer.add(character)
-        emitted += piece.text
+@given(
+    st.lists(st.text("ab", min_size=1, max_size=4), min_size=1, max_size=5),
+    st.lists(st.text("ab", min_size=1, max_size=4), min_size=1, max_size=2),
+)
+def test_no_part_of_a_stop_string_is_emitted_however_the_text_comes(parts, stops):
+    text = "".join(parts)
+    writer, emitted, odds = Writer(0, len(text), stops), "", []
+    for part in parts:
+        piece = writer.add(part, list(part))
+        emitted, odds = emitted + piece.text, odds + list(piece.odds)
         if piece.finish_reason:
             break
-    assert (emitted, piece.finish_reason) == (
-        text.split(stop)[0],
-        "stop" if stop in text else "length",
-    )
+    ends = (text[:end] for end in range(len(text) + 1) if text[:end].endswith(tuple(stops)))
+    expected, reason = text, "length"
+    if stopped := next(ends, None):
+        expected, reason = min((stopped.removesuffix(stop) for stop in stops), key=len), "stop"
+    assert (emitted, piece.finish_reason, odds) == (expected, reason, list(expected))
+
+
+@pytest.mark.parametrize(
+    ("text", "loop"),
+    [
+        ("Well, " + "the state of " * 4 + "the", (5, 13)),
+        ("x" + "-" * 30, (1, 1)),
+        ("to be or not to be, that is the question", None),
+        ("a long and winding sentence; now another; a long and winding sentence", None),
+    ],
+)
+def test_loops(text, loop):
+    assert find_loop(text) == loop
+
+
+def test_attention_is_shared_out_over_both_memories_and_the_segment():
+    model = random_model(config(memory=4, compressed_memory=3))
+    *_, layers = attention_of_last(model, VOCABULARY, "abcdefg" * 3)
+    for layer in layers:
+        parts = layer.compressed, layer.memory, layer.segment
+        assert list(map(len, parts)) == [3, 4, 2]
+        assert sum(map(sum, parts)) == pytest.approx(1)
+    assert [layer.layer for layer in layers] == [0, 1]

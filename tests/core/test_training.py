@@ -7,6 +7,7 @@ from model_core.checkpoint import Checkpoint
 from model_core.errors import InputError
 from model_core.sampling.scoring import score
 from model_core.text.split import make_split
+from model_core.training import resuming
 from model_core.training.events import CheckpointDue, Metrics, Sample
 from model_core.training.presets import resolve
 from model_core.training.run import DivergedError, Run
@@ -20,10 +21,10 @@ QUICK = {"batch_size": 4, "warmup_steps": 1, "sample_chars": 5}
 CPU = torch.device("cpu")
 
 
-def trainer_for(corpus, preset="auto", model=(), base=None, **training):
+def trainer_for(corpus, preset="auto", model=(), base=None, threads=1, **training):
     shape = {} if base else TINY | dict(model)
     config = resolve(corpus, preset, shape, QUICK | training, base and base.header)
-    return Trainer(config, make_split(corpus), CPU, base)
+    return Trainer(config, make_split(corpus), CPU, base, threads=threads)
 
 
 def only(kind, events):
@@ -51,9 +52,9 @@ def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(
     first = trainer_for(corpus, preset, model | {"dropout": 0.2}, steps=14)
     assert list(Run(first, stopped=lambda: first.steps == 7))[-1] == CheckpointDue(7, None)
     first.checkpoint().save(tmp_path / "weights")
-    first.save_resume_state(tmp_path / "rest")
+    resuming.save(first, tmp_path / "rest")
     second = Trainer(first.config, first.split, CPU, Checkpoint.load(tmp_path / "weights"))
-    second.load_resume_state(tmp_path / "rest")
+    resuming.load(second, tmp_path / "rest")
     list(Run(second))
 
     assert second.steps == 14
@@ -108,16 +109,18 @@ def test_a_checkpoint_holds_its_vocabulary_and_loads_with_dropout_off(corpus_of,
 def test_a_budget_in_epochs(corpus_of):
     trainer = trainer_for(corpus_of(prose(50)), epochs=2)
     list(Run(trainer))
-    assert trainer.steps == math.ceil(2 * trainer.split.training_characters / 32)
+    assert 0 <= trainer.characters - 2 * trainer.split.training_characters < 32
 
 
 def test_a_budget_in_seconds_leaves_time_to_validate(corpus_of, monkeypatch):
     trainer = trainer_for(corpus_of(prose()), seconds=100)
-    monkeypatch.setattr("time.perf_counter", lambda: trainer.steps)
+    tokens = []
+    trainer.model.register_forward_pre_hook(lambda _, inputs: tokens.append(inputs[0].numel()))
+    monkeypatch.setattr("time.perf_counter", lambda: trainer.steps / 4 + sum(tokens) / 500)
     run = Run(trainer)
     list(run)
     assert run.finished
-    assert 50 <= trainer.steps < 100
+    assert run.seconds == pytest.approx(100, rel=0.05)
 
 
 @pytest.mark.parametrize("preset", ["auto", "glu", "xl", "compressive"])

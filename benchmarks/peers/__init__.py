@@ -1,0 +1,1 @@
+"""What Charloom is measured against."""
