@@ -1,26 +1,53 @@
+import asyncio
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from pathlib import Path
 
+from anyio import to_thread
 from fastapi import APIRouter, Depends, FastAPI
 from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
-from sqlalchemy import select
-from sqlalchemy.exc import OperationalError
-from starlette.responses import FileResponse
+from starlette.responses import FileResponse, Response
+from starlette.types import Scope
 
-from api.errors import ApiError, ErrorReply, handle_errors
+from api.errors import ErrorReply, handle_errors
 from api.guard import Guard
-from api.routers import checkpoints, datasets, experiments, generate, jobs, score
-from api.services import Services, ServicesDep
+from api.metrics import Timing
+from api.routers import (
+    checkpoints,
+    completions,
+    datasets,
+    experiments,
+    generate,
+    health,
+    jobs,
+    progress,
+    score,
+)
+from api.services import Services
 from workers.settings import Settings
+from workers.store.store import SWEEP_SECONDS
 
 WEB = Path(__file__).parent / "web"
 PAGE_HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "Content-Security-Policy": (
+        "default-src 'self'; base-uri 'none'; object-src 'none'; form-action 'none'; "
+        "frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
     "Cache-Control": "no-cache",
 }
+log = logging.getLogger(__name__)
+
+
+class Page(StaticFiles):
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers.update(PAGE_HEADERS)
+        return response
 
 
 def create_app(settings: Settings) -> FastAPI:
@@ -28,7 +55,9 @@ def create_app(settings: Settings) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        sweeping = asyncio.create_task(_sweep(services))
         yield
+        sweeping.cancel()
         services.celery.close()
         services.store.engine.dispose()
 
@@ -41,30 +70,41 @@ def create_app(settings: Settings) -> FastAPI:
         lifespan=lifespan,
     )
     app.state.services = services
-    app.add_middleware(Guard, token=settings.access_token())
+    app.add_middleware(Guard, settings.access_token(), settings.allowed_hosts.split(","))
+    app.add_middleware(Timing, services.metrics)
     handle_errors(app)
 
-    v1 = APIRouter(
-        prefix="/v1",
+    closed = APIRouter(
         dependencies=[Depends(HTTPBearer())],  # describes, for OpenAPI, what Guard enforces
         responses={"4XX": {"model": ErrorReply}},
     )
-    for resource in (datasets, jobs, checkpoints, generate, score, experiments):
-        v1.include_router(resource.router)
-    app.include_router(v1)
-
-    @app.get("/health")
-    def health(services: ServicesDep) -> dict[str, str]:
-        try:
-            with services.store.transaction() as session:
-                session.execute(select(1))
-        except OperationalError as error:
-            raise ApiError(503, "The database cannot be reached.") from error
-        return {"status": "ok"}
+    for resource in (
+        generate,
+        completions,
+        score,
+        datasets,
+        jobs,
+        progress,
+        checkpoints,
+        experiments,
+    ):
+        closed.include_router(resource.router, prefix="/v1")
+    closed.include_router(health.closed)
+    app.include_router(closed)
+    app.include_router(health.router)
 
     @app.get("/", include_in_schema=False)
     def index() -> FileResponse:
         return FileResponse(WEB / "index.html", headers=PAGE_HEADERS)
 
-    app.mount("/static", StaticFiles(directory=WEB))
+    app.mount("/static", Page(directory=WEB))
     return app
+
+
+async def _sweep(services: Services) -> None:
+    while True:
+        try:
+            await to_thread.run_sync(services.store.sweep)
+        except Exception as error:
+            log.warning("Will try again: %s", error)
+        await asyncio.sleep(SWEEP_SECONDS)

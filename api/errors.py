@@ -1,15 +1,25 @@
 """Every failure leaves in one envelope."""
 
+import errno
 import json
+import logging
 from http import HTTPStatus
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
+from sqlalchemy.exc import OperationalError
 from starlette.exceptions import HTTPException
 
 from model_core.errors import InputError, TooLargeError
 from workers.retention import InUseError
+
+log = logging.getLogger(__name__)
+STATUS_HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    429: {"Retry-After": "1"},
+    503: {"Retry-After": "1"},
+}
 
 
 class ErrorDetail(BaseModel):
@@ -29,7 +39,7 @@ class ApiError(HTTPException):
         self.param = param
 
 
-def error_response(status: int, message: str, param: str | None = None) -> Response:
+def envelope(status: int, message: str, param: str | None = None) -> dict[str, object]:
     detail = {
         "message": message,
         "type": "invalid_request_error" if status < 500 else "server_error",
@@ -37,7 +47,12 @@ def error_response(status: int, message: str, param: str | None = None) -> Respo
         # Spelt out where Python's name for the status varies between versions.
         "code": "too_large" if status == 413 else HTTPStatus(status).name.lower(),
     }
-    return Response(json.dumps({"error": detail}), status, media_type="application/json")
+    return {"error": detail}
+
+
+def error_response(status: int, message: str, param: str | None = None) -> Response:
+    content = json.dumps(envelope(status, message, param))
+    return Response(content, status, STATUS_HEADERS.get(status), "application/json")
 
 
 def handle_errors(app: FastAPI) -> None:
@@ -62,6 +77,18 @@ def handle_errors(app: FastAPI) -> None:
         response = error_response(error.status_code, error.detail, getattr(error, "param", None))
         response.headers.update(error.headers or {})
         return response
+
+    @app.exception_handler(OperationalError)
+    def no_database(_: Request, error: OperationalError) -> Response:
+        log.warning("The database failed: %s", error.orig)
+        return error_response(503, "The database cannot be reached or written to.")
+
+    @app.exception_handler(OSError)
+    def no_storage(request: Request, error: OSError) -> Response:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            return error_response(507, "The server's disk is full.")
+        log.error("%s failed", request.url.path, exc_info=error)
+        return fault(request, error)
 
     @app.exception_handler(Exception)
     def fault(_: Request, error: Exception) -> Response:

@@ -1,5 +1,6 @@
 """The app on uvicorn."""
 
+import gc
 import socket
 from collections.abc import Callable
 from types import FrameType
@@ -20,8 +21,9 @@ class Server(uvicorn.Server):
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
+        gc.freeze()  # or each collection would go through all that was imported
         self.on_ready()
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        self.app.state.services.closing = True
+        self.app.state.services.close()
         super().handle_exit(sig, frame)

@@ -3,9 +3,11 @@
 import os
 import unicodedata
 from pathlib import Path
+from typing import TypeVar
 
 from anyio import to_thread
 from fastapi import Request
+from pydantic import BaseModel, ValidationError
 from python_multipart import FormParser
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import Field, File, parse_options_header
@@ -15,9 +17,21 @@ from model_core.errors import InputError, TooLargeError
 from model_core.text.files import Upload
 
 MAX_FILES = 10_000
+Form = TypeVar("Form", bound=BaseModel)
 
 
-async def receive_form(request: Request, folder: Path) -> tuple[dict[str, str], list[Upload]]:
+def form_schema(form: type[BaseModel]) -> dict[str, object]:
+    """For OpenAPI, which cannot see a body that the route reads itself."""
+    schema = form.model_json_schema()
+    schema["required"] = ["file"]
+    files = {"type": "array", "items": {"type": "string", "format": "binary"}}
+    schema["properties"]["file"] = files
+    return {"requestBody": {"content": {"multipart/form-data": {"schema": schema}}}}
+
+
+async def receive_form(
+    request: Request, folder: Path, form: type[Form]
+) -> tuple[Form, list[Upload]]:
     """The fields that are not empty, and the parts named `file`, saved in `folder`."""
     kind, options = parse_options_header(request.headers.get("content-type"))
     if kind != b"multipart/form-data":
@@ -65,7 +79,10 @@ async def receive_form(request: Request, folder: Path) -> tuple[dict[str, str], 
         raise InputError("The form is cut short.", "file")
     if not uploads:
         raise InputError("No file was sent. With curl, use -F file=@PATH.", "file")
-    return fields, uploads
+    try:
+        return form.model_validate(fields), uploads
+    except ValidationError as error:
+        raise InputError.from_validation(error.errors()) from None
 
 
 def _text(raw: bytes | None) -> str:

@@ -1,118 +1,151 @@
-"""A thin client for the REST API. Replies are the API's JSON, as dictionaries."""
+"""The Python client. `get`, `post`, `items` and `delete` reach whatever has no method here."""
 
-import json
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Unpack
 
-import httpx
-from httpx_sse import EventSource
+from charloom.connection import CharloomError, Connection, UnreachableError, given
+from charloom.replies import Checkpoint, Dataset, Event, Job, Json, Sample, Sampling, Score
 
-from workers.settings import Settings
-
-Json = dict[str, Any]
+__all__ = ["CharloomError", "Client"]
 # Smaller files are read rather than held open, so that a folder cannot use up the descriptors.
 STREAMED_BYTES = 2**20
+RECONNECT_SECONDS = 30
+TEXTS_PER_REQUEST, CHARACTERS_PER_REQUEST = 50_000, 2_000_000
 
 
-class CharloomError(Exception):
-    """The server refused a request, or could not be reached."""
+class Client(Connection):
+    def upload(
+        self,
+        *paths: str | Path,
+        unit: str | None = None,
+        column: str | None = None,
+        encoding: str | None = None,
+        name: str | None = None,
+    ) -> Dataset:
+        fields = {"unit": unit, "column": column, "encoding": encoding, "name": name}
+        return self._send_files("/datasets", paths, fields)
 
-
-class UnreachableError(CharloomError):
-    pass
-
-
-class Event(NamedTuple):
-    name: str
-    data: Json
-    id: str
-
-
-class Client:
-    def __init__(self, url: str | None = None, token: str | None = None) -> None:
-        """By default, the server that runs from this machine's data folder."""
-        settings = Settings()
-        self.url = (url or settings.server_url()).rstrip("/")
-        self.http = httpx.Client(
-            base_url=f"{self.url}/v1",
-            headers={"Authorization": f"Bearer {token or settings.access_token()}"},
-            timeout=httpx.Timeout(None, connect=10),
-            # A proxy from the environment must not be handed the token of a local server.
-            trust_env=httpx.URL(self.url).host not in ("127.0.0.1", "localhost", "::1"),
+    def train(
+        self,
+        dataset: str,
+        *,
+        preset: str | None = None,
+        model: Json | None = None,
+        init_from: str | None = None,
+        validation_dataset: str | None = None,
+        name: str | None = None,
+        **training: Any,
+    ) -> Job:
+        """Queue a job. Further arguments are its `training` fields, such as `seconds`."""
+        return self.post(
+            "/jobs",
+            dataset=dataset,
+            preset=preset,
+            model=model,
+            training=training,
+            init_from=init_from,
+            validation_dataset=validation_dataset,
+            name=name,
         )
 
-    def get(self, path: str, **params: Any) -> Json:
-        return self._json("GET", path, params=params)
+    def job(self, id: str) -> Job:
+        return self.get(f"/jobs/{id}")
 
-    def post(self, path: str, **fields: Any) -> Json:
-        return self._json("POST", path, json=_given(fields))
+    def follow(self, job: str, patience: float = RECONNECT_SECONDS) -> Iterator[Event]:
+        """Its events until it stops, across outages of up to `patience` seconds."""
+        after, deadline = "0", None
+        while True:
+            try:
+                headers = {"Last-Event-ID": after}
+                for event in self.events("GET", f"/jobs/{job}/events", headers=headers):
+                    after, deadline = event.id, None
+                    yield event
+                unread = self.get(f"/jobs/{job}/history")["last_event_id"] > int(after)
+                if not unread and self.job(job)["status"] not in ("queued", "running"):
+                    return
+            except UnreachableError:
+                deadline = deadline or time.monotonic() + patience
+                if time.monotonic() >= deadline:
+                    raise
+                time.sleep(1)
 
-    def delete(self, path: str) -> None:
-        with self.open("DELETE", path):
+    def wait(self, job: str) -> Job:
+        """The job once it has succeeded; any other end is raised."""
+        for _ in self.follow(job):
             pass
+        if (ended := self.job(job))["status"] != "succeeded":
+            raise CharloomError(ended["error"] or f"The job is {ended['status']}.")
+        return ended
 
-    def items(self, path: str) -> Iterator[Json]:
-        """Every item of a list, page after page."""
-        page = self.get(path)
-        yield from page["data"]
-        while page["has_more"]:
-            page = self.get(path, after=page["data"][-1]["id"], limit=1000)
-            yield from page["data"]
+    def generate(
+        self,
+        checkpoint: str,
+        *,
+        n: int = 1,
+        novel_only: bool = False,
+        logprobs: int | None = None,
+        **options: Unpack[Sampling],
+    ) -> list[Sample]:
+        """A job's id means its best checkpoint, here and below."""
+        more = {"n": n, "novel_only": novel_only, "logprobs": logprobs}
+        return self.post("/generate", checkpoint=checkpoint, **more, **options)["data"]
 
-    def upload(self, paths: Sequence[Path], **options: str | None) -> Json:
+    def stream(self, checkpoint: str, **options: Unpack[Sampling]) -> Iterator[str]:
+        """One sample, piece by piece."""
+        events = self.stream_events(checkpoint, check_copies=False, **options)
+        return (event.data["text"] for event in events if event.name != "done")
+
+    def stream_events(self, checkpoint: str, **options: Any) -> Iterator[Event]:
+        """Pieces of each sample, then an event named `done`."""
+        body, last = given(options) | {"checkpoint": checkpoint, "stream": True}, None
+        for last in self.events("POST", "/generate", json=body):
+            yield last
+        if not last or last.name != "done":
+            raise UnreachableError("The server stopped before the text was finished.")
+
+    def score(self, checkpoint: str, texts: Sequence[str]) -> list[Score]:
+        if isinstance(texts, str):
+            raise TypeError("texts is a list of strings.")
+        checkpoint = self.get(f"/checkpoints/{checkpoint}")["id"]  # a running job's best moves on
+        replies = (self.post("/score", checkpoint=checkpoint, texts=b) for b in _batches(texts))
+        return [score for reply in replies for score in reply["data"]]
+
+    def download(self, checkpoint: str, path: str | Path) -> None:
+        draft = Path(f"{path}.part")
+        try:
+            with (
+                self.open("GET", f"/checkpoints/{checkpoint}/file") as reply,
+                draft.open("wb") as f,
+            ):
+                f.writelines(reply.iter_bytes())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def import_checkpoint(self, path: str | Path, name: str | None = None) -> Checkpoint:
+        return self._send_files("/checkpoints", [path], {"name": name})
+
+    def _send_files(self, route: str, paths: Sequence[str | Path], fields: Json) -> Any:
         with ExitStack() as stack:
             files = []
-            for path in paths:
+            for path in map(Path, paths):
                 large = path.stat().st_size > STREAMED_BYTES
                 content = stack.enter_context(path.open("rb")) if large else path.read_bytes()
                 files.append(("file", (path.name.encode(errors="replace").decode(), content)))
-            return self._json("POST", "/datasets", files=files, data=_given(options))
-
-    def follow(self, job: str, after: str = "0") -> Iterator[Event]:
-        return self._events("GET", f"/jobs/{job}/events", headers={"Last-Event-ID": after})
-
-    def stream(self, checkpoint: str, **options: Any) -> Iterator[Event]:
-        """Pieces of text, then an event named `done`."""
-        body = _given(options) | {"checkpoint": checkpoint, "stream": True}
-        for event in self._events("POST", "/generate", json=body):
-            yield event
-            if event.name == "done":
-                return
-        raise UnreachableError("The server stopped before the text was finished.")
-
-    @contextmanager
-    def open(self, method: str, path: str, **request: Any) -> Iterator[httpx.Response]:
-        try:
-            with self.http.stream(method, path, **request) as response:
-                if not response.is_success:
-                    raise CharloomError(_message(response))
-                yield response
-        except httpx.TransportError as error:
-            raise UnreachableError(
-                f"Cannot reach Charloom at {self.url} ({error}). "
-                "Start it with `charloom up`, or set CHARLOOM_URL."
-            ) from error
-
-    def _json(self, method: str, path: str, **request: Any) -> Json:
-        with self.open(method, path, **request) as response:
-            reply: Json = json.loads(response.read())
-            return reply
-
-    def _events(self, method: str, path: str, **request: Any) -> Iterator[Event]:
-        with self.open(method, path, **request) as response:
-            for event in EventSource(response).iter_sse():
-                if event.data:
-                    yield Event(event.event, event.json(), event.id)
+            return self.request("POST", route, files=files, data=given(fields))
 
 
-def _given(fields: Json) -> Json:
-    return {name: value for name, value in fields.items() if value is not None}
-
-
-def _message(response: httpx.Response) -> str:
-    try:
-        return str(json.loads(response.read())["error"]["message"])
-    except (ValueError, KeyError, TypeError):
-        return f"{response.url} answered {response.status_code}; is that a Charloom server?"
+def _batches(texts: Sequence[str]) -> Iterator[list[str]]:
+    batch: list[str] = []
+    size = 0
+    for text in texts:
+        if batch and (len(batch) == TEXTS_PER_REQUEST or size + len(text) > CHARACTERS_PER_REQUEST):
+            yield batch
+            batch, size = [], 0
+        batch.append(text)
+        size += len(text)
+    if batch:
+        yield batch

@@ -1,15 +1,20 @@
-"""Every change of a job's status. Each is one conditional statement, so none can race another."""
+"""Every change of a job's status. Each is conditional on the last, so none can race another."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, case, func, select, update
+from sqlalchemy import ColumnElement, Select, case, func, select, update
 from sqlalchemy.orm import Session
 
+from model_core.config import Hardware
 from workers.store.database import Now
 from workers.store.tables import Event, Heartbeat, Job, Status
 
 LEASE_SECONDS = 10
 MAX_CRASHES = 3
+MAX_QUEUED = 10_000
+# Less than a lease, so that a process frozen in a transaction does not hold up a takeover.
+IDLE_SECONDS = 8
 
 
 def enqueue(session: Session, job: Job) -> None:
@@ -18,9 +23,16 @@ def enqueue(session: Session, job: Job) -> None:
     _announce(session, job.id, job.status, None)
 
 
-def claim(session: Session) -> tuple[str, int] | None:
-    """Take the oldest queued job; returns its id and its new fencing token."""
-    oldest = select(Job.id).where(Job.status == "queued").order_by(Job.id).limit(1)
+def next_for(hardware: Hardware) -> Select[str]:
+    """The oldest queued job that a worker with this hardware can train."""
+    fits = Job.device_kind.is_(None) | (Job.device_kind == hardware.kind)
+    query = select(Job.id).where(Job.status == "queued", fits, Job.devices <= hardware.count)
+    return query.order_by(Job.id).limit(1)
+
+
+def claim(session: Session, hardware: Hardware) -> tuple[str, int] | None:
+    """Returns the job's id and its new fencing token."""
+    oldest = next_for(hardware)
     claimed = _change(
         session,
         Job.id == oldest.with_for_update(skip_locked=True).correlate(None).scalar_subquery(),
@@ -33,6 +45,7 @@ def claim(session: Session) -> tuple[str, int] | None:
 
 def stop(session: Session, which: ColumnElement[bool], status: Status) -> None:
     """Cancel or pause. A running job is only asked to: its trainer saves first."""
+    _lock(session, which)
     waiting = Job.status.in_({"queued", "paused"} - {status})
     _change(session, which & waiting, status=status)
     running = (Job.status == "running") & Job.stop_as.is_distinct_from("cancelled")
@@ -52,7 +65,7 @@ def finish(session: Session, which: ColumnElement[bool], error: str | None = Non
 
 def release(session: Session, which: ColumnElement[bool]) -> None:
     """Hand back an unfinished job: to the queue, unless it was asked to stop."""
-    _change(session, which, status=func.coalesce(Job.stop_as, "queued"))
+    _change(session, which, status=func.coalesce(Job.stop_as, "queued"), error=None)
 
 
 def crash(session: Session, which: ColumnElement[bool], cause: str) -> None:
@@ -72,13 +85,31 @@ def requeue_expired(session: Session) -> None:
     crash(session, expired, "The worker stopped answering.")
 
 
-def queue_positions(session: Session) -> dict[str, int]:
-    queued = session.scalars(select(Job.id).where(Job.status == "queued").order_by(Job.id))
-    return {job: position for position, job in enumerate(queued, start=1)}
+def count_queued(session: Session, *which: ColumnElement[bool]) -> int:
+    return session.execute(select(func.count()).where(Job.status == "queued", *which)).scalar_one()
 
 
-def count_workers(session: Session) -> int:
-    return session.execute(select(func.count()).where(Heartbeat.alive_until > Now())).scalar_one()
+def queue_positions(session: Session, jobs: list[str]) -> dict[str, int]:
+    """Of these queued jobs, and of those between them."""
+    if not jobs:
+        return {}
+    between = select(Job.id).where(Job.status == "queued", Job.id.between(min(jobs), max(jobs)))
+    first = count_queued(session, Job.id < min(jobs)) + 1
+    return {job: at for at, job in enumerate(session.scalars(between.order_by(Job.id)), first)}
+
+
+def live_workers(session: Session) -> Sequence[Heartbeat]:
+    alive = select(Heartbeat).where(Heartbeat.alive_until > Now())
+    return session.scalars(alive.order_by(Heartbeat.id)).all()
+
+
+def live_hardware(session: Session) -> list[Hardware]:
+    return [Hardware.model_validate(worker.hardware) for worker in live_workers(session)]
+
+
+def _lock(session: Session, which: ColumnElement[bool]) -> None:
+    """For a change in two statements. SQLite has locked everything from the first one on."""
+    session.execute(select(Job.id).where(which).order_by(Job.id).with_for_update())
 
 
 def _change(session: Session, which: ColumnElement[bool], **values: Any) -> list[tuple[str, int]]:

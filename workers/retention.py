@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import ColumnElement, delete, select, update
 from sqlalchemy.orm import Session
 
+from workers.store.store import dataset_key, discard, resume_key, weights_key
 from workers.store.tables import ACTIVE, UNFINISHED, Checkpoint, Dataset, Job
 
 
@@ -12,32 +13,37 @@ class InUseError(Exception):
     """An unfinished job needs what was to be deleted."""
 
 
-def delete_job(session: Session, job: str) -> list[str]:
-    """Returns its checkpoints, whose files are the caller's to delete once this is committed."""
+def delete_job(session: Session, job: str) -> None:
     idle = (Job.id == job) & Job.status.not_in(ACTIVE)
     if not session.scalar(update(Job).where(idle).values(status="cancelled").returning(Job.id)):
         raise InUseError(f"Job {job} is queued or running; cancel it first.")
     if _needed(session, job):
         raise InUseError(f"An unfinished job fine-tunes a checkpoint of {job}; cancel it first.")
-    checkpoints = list(session.scalars(select(Checkpoint.id).where(Checkpoint.job == job)))
+    _drop(session, Checkpoint.job == job)
     session.execute(delete(Job).where(Job.id == job))
-    return checkpoints
 
 
 def delete_checkpoint(session: Session, checkpoint: Checkpoint) -> None:
     if checkpoint.id in _needed(session, checkpoint.job):
         raise InUseError("An unfinished job starts or resumes from this checkpoint.")
-    session.delete(checkpoint)
+    _drop(session, Checkpoint.id == checkpoint.id)
 
 
 def delete_dataset(session: Session, dataset: Dataset) -> None:
     session.delete(dataset)
+    discard(session, [dataset_key(dataset.id)])
     uses_it = (Job.dataset == dataset.id) | (Job.validation_dataset == dataset.id)
     if job := session.scalar(select(Job.id).where(uses_it, Job.status.in_(UNFINISHED))):
         raise InUseError(f"Job {job} still needs this dataset; cancel it first.")
 
 
-def _needed(session: Session, job: str) -> set[str]:
+def _drop(session: Session, which: ColumnElement[bool]) -> None:
+    dropped = delete(Checkpoint).where(which).returning(Checkpoint.id, Checkpoint.resumable)
+    for id, resumable in session.execute(dropped).all():
+        discard(session, [weights_key(id), *[resume_key(id)] * resumable])
+
+
+def _needed(session: Session, job: str | None) -> set[str]:
     """The job's checkpoints that an unfinished job starts or resumes from."""
     unfinished = Job.status.in_(UNFINISHED)
     resumed_from = select(Job.id).where(Job.id == job, unfinished).exists() & Checkpoint.resumable
@@ -46,8 +52,8 @@ def _needed(session: Session, job: str) -> set[str]:
     return set(session.scalars(query))
 
 
-def thin_out(session: Session, job: str, keep: int) -> list[str]:
-    """Delete rows beyond `keep`, never the best or the newest; returns their ids."""
+def thin_out(session: Session, job: str, keep: int) -> None:
+    """Delete checkpoints beyond `keep`, never the best or the newest."""
     rows = session.execute(
         select(Checkpoint.id, Checkpoint.step).where(Checkpoint.job == job).order_by(Checkpoint.id)
     )
@@ -59,8 +65,7 @@ def thin_out(session: Session, job: str, keep: int) -> list[str]:
         gaps = dict(zip(steps, _gaps(list(steps.values())), strict=False))
         dropped.append(min(spare, key=gaps.__getitem__))
         del steps[dropped[-1]]
-    session.execute(delete(Checkpoint).where(Checkpoint.id.in_(dropped)))
-    return dropped
+    _drop(session, Checkpoint.id.in_(dropped))
 
 
 def _gaps(steps: Sequence[int]) -> list[int]:

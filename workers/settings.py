@@ -21,6 +21,9 @@ class Settings(BaseSettings):
     broker_url: str | None = None
     database_url: str | None = None
     storage_url: str | None = None
+    allowed_hosts: str = ""  # names that the API answers to besides localhost, between commas
+    threads: int | None = Field(default=None, ge=1, le=1024)  # of a trainer; by default all cores
+    stall_seconds: float = Field(default=300, gt=0)  # a trainer this long without a step has hung
 
     @field_validator("home")
     @classmethod

@@ -1,22 +1,33 @@
 """The worker's child, which holds PyTorch, and the worker's handle on it.
 
 It starts before there is work and serves job after job, so that none waits for imports. It
-reads `train JOB FENCE` and `stop JOB FENCE` lines, answers each `train` with a line when it is
-done, and dies at once when its input closes, which is how it notices the death of its parent.
+reads `train JOB FENCE` and `stop JOB FENCE` lines, and dies at once when its input closes, which
+is how it notices the death of its parent. It writes a line that describes its hardware, then an
+empty line each second in which it gets on, and `done` after each job.
 """
 
 import gc
+import logging
 import os
+import select
 import signal
 import subprocess
 import sys
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
 from threading import Event, Thread
 
+from model_core.config import Hardware
+from workers.jobs import IDLE_SECONDS
 from workers.lease import Lease
+from workers.logs import start_logging
 from workers.settings import Settings
 from workers.store.store import Store
+
+DONE = b"done\n"
+BEAT_SECONDS = 1
 
 
 class TrainerProcess:
@@ -33,15 +44,29 @@ class TrainerProcess:
     def alive(self) -> bool:
         return self.process.poll() is None
 
-    def train(self, lease: Lease) -> str | None:
-        """Block until the job is off its hands; returns what went wrong if the process died."""
+    def hardware(self) -> Hardware:
+        """Waits for it to start."""
         assert self.process.stdout
+        if not (line := self.process.stdout.readline()):
+            raise RuntimeError(
+                f"The trainer process ended with status {self.close()} at its start."
+            )
+        return Hardware.model_validate_json(line)
+
+    def train(self, lease: Lease, stall_seconds: float) -> str | None:
+        """Block until the job is off its hands; returns what went wrong if it died or hung."""
+        replies = self.process.stdout
+        assert replies
         self._send("train", lease)
-        if self.process.stdout.readline():
-            return None
-        code = self.close()
-        hint = " (was it out of memory?)" if code == -signal.SIGKILL else ""
-        return f"The trainer process ended with status {code}{hint}."
+        while select.select([replies], [], [], stall_seconds)[0]:
+            if (line := replies.readline()) == DONE:
+                return None
+            if not line:
+                code = self.close()
+                hint = " (was it out of memory?)" if code == -signal.SIGKILL else ""
+                return f"The trainer process ended with status {code}{hint}."
+        self.close()
+        return f"The trainer hung: no step in {stall_seconds:g} s (see CHARLOOM_STALL_SECONDS)."
 
     def stop(self, lease: Lease) -> None:
         self._send("stop", lease)
@@ -71,23 +96,44 @@ def _listen(orders: SimpleQueue[Order]) -> None:
     os._exit(0)
 
 
+def _asking(stop: Event, replies: int) -> Callable[[], bool]:
+    """A trainer that still asks whether to stop has not hung."""
+    due = 0.0
+
+    def stopped() -> bool:
+        nonlocal due
+        if time.monotonic() > due:
+            due = time.monotonic() + BEAT_SECONDS
+            os.write(replies, b"\n")
+        return stop.is_set()
+
+    return stopped
+
+
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a service manager signals every process
     replies = os.dup(1)
     os.dup2(2, 1)  # what a library prints must not pass for a reply
+    start_logging(logging.WARNING)
     orders: SimpleQueue[Order] = SimpleQueue()
     Thread(target=_listen, args=(orders,), daemon=True).start()
 
     import torch
     import torch._dynamo  # the first optimizer would import it, on a job's time
 
+    from model_core.device import best_device, cores, describe
     from workers.training import train
 
-    store = Store(Settings())
+    settings = Settings()
+    threads = settings.threads or cores()
+    hardware = describe(best_device(), threads)
+    store = Store(settings, IDLE_SECONDS)
+    gc.freeze()  # or each collection would go through all that was imported
+    os.write(replies, f"{hardware.model_dump_json()}\n".encode())
     while True:
         job, fence, stop = orders.get()
-        train(Lease(store, job, fence), stop.is_set)
-        os.write(replies, b"done\n")
+        train(Lease(store, job, fence), hardware.kind, threads, _asking(stop, replies))
+        os.write(replies, DONE)
         gc.collect()
         torch.cuda.empty_cache()
 

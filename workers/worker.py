@@ -1,6 +1,7 @@
 """One worker: a Celery consumer that trains jobs, and a pulse that keeps the books."""
 
 import logging
+import socket
 import warnings
 from collections.abc import Callable
 from threading import Event, Thread
@@ -14,7 +15,7 @@ from workers.broker import WAKE, make_celery, wake_worker
 from workers.lease import Lease
 from workers.settings import Settings
 from workers.store.database import Now
-from workers.store.store import Store
+from workers.store.store import SWEEP_SECONDS, Store
 from workers.store.tables import Heartbeat, new_id
 from workers.trainer_process import TrainerProcess
 
@@ -26,8 +27,10 @@ class Worker:
     def __init__(self, settings: Settings) -> None:
         self.id = new_id("worker")
         self.trainer = TrainerProcess()
-        self.store = Store(settings)
+        self.store = Store(settings, jobs.IDLE_SECONDS)
+        self.stall_seconds = settings.stall_seconds
         self.celery = make_celery(settings)
+        self.hardware = self.trainer.hardware()
         self.lease: Lease | None = None
         self.closing = False
         self.closed = Event()
@@ -42,10 +45,10 @@ class Worker:
         worker_shutting_down.connect(self._begin_closing)
         # Celery warns of running as root for fear of pickle, which is not accepted here.
         warnings.simplefilter("ignore", SecurityWarning)
-        pulse = Thread(target=self._every_pulse, args=(self._keep_books,), daemon=True)
-        pulse.start()
-        # Apart from the books, since sending can block for as long as the broker is away.
-        Thread(target=self._every_pulse, args=(self._replace_wake_up,), daemon=True).start()
+        pulse = self._every(PULSE_SECONDS, self._keep_books)
+        # Apart from the books, since these block for as long as the broker or storage is away.
+        self._every(PULSE_SECONDS, self._replace_wake_up)
+        self._every(SWEEP_SECONDS, self.store.sweep)
         try:
             self.celery.Worker(
                 hostname=self.id,
@@ -62,7 +65,7 @@ class Worker:
             self.trainer.close()
             pulse.join()
             with self.store.transaction() as session:
-                session.execute(delete(Heartbeat).where(Heartbeat.worker == self.id))
+                session.execute(delete(Heartbeat).where(Heartbeat.id == self.id))
 
     def _begin_closing(self, **_: object) -> None:
         self.closing = True
@@ -72,29 +75,35 @@ class Worker:
     def _train_all(self) -> None:
         while not self.closing:
             with self.store.transaction() as session:
-                claimed = jobs.claim(session)
+                claimed = jobs.claim(session, self.hardware)
             if not claimed:
                 return
             if not self.trainer.alive:
                 self.trainer = TrainerProcess()
             self.lease = lease = Lease(self.store, *claimed)
-            log.info("Training %s", lease.job)
+            log.info("%s: training", lease.job)
             try:
-                cause = self.trainer.train(lease)
+                cause = self.trainer.train(lease, self.stall_seconds)
             finally:
                 self.lease = None
             if cause:
                 log.warning("%s: %s", lease.job, cause)
                 with self.store.transaction() as session:
                     jobs.crash(session, lease.held, cause)
+            log.info("%s: let go", lease.job)
 
-    def _every_pulse(self, chore: Callable[[], None]) -> None:
-        while not self.closed.is_set():
-            try:
-                chore()
-            except Exception as error:
-                log.warning("Will try again: %s", error)
-            self.closed.wait(PULSE_SECONDS)
+    def _every(self, seconds: float, chore: Callable[[], None]) -> Thread:
+        def repeat() -> None:
+            while not self.closed.is_set():
+                try:
+                    chore()
+                except Exception as error:
+                    log.warning("Will try again: %s", error)
+                self.closed.wait(seconds)
+
+        thread = Thread(target=repeat, daemon=True)
+        thread.start()
+        return thread
 
     def _keep_books(self) -> None:
         # Renew first: after a laptop's sleep, the lease that has expired is this worker's own.
@@ -102,15 +111,18 @@ class Worker:
         if lease and (not lease.renew() or self.closing):
             self.trainer.stop(lease)
         with self.store.transaction() as session:
-            stale = (Heartbeat.worker == self.id) | (Heartbeat.alive_until < Now())
+            stale = (Heartbeat.id == self.id) | (Heartbeat.alive_until < Now())
             session.execute(delete(Heartbeat).where(stale))
-            session.add(Heartbeat(worker=self.id, alive_until=Now() + jobs.LEASE_SECONDS))
+            facts = {"host": socket.gethostname(), "hardware": self.hardware.model_dump()}
+            until, job = Now() + jobs.LEASE_SECONDS, lease and lease.job
+            session.add(Heartbeat(id=self.id, job=job, alive_until=until, **facts))
+        with self.store.transaction() as session:
             jobs.requeue_expired(session)
 
     def _replace_wake_up(self) -> None:
         if self.lease or self.closing:
             return
         with self.store.transaction() as session:
-            waiting = jobs.queue_positions(session)
+            waiting = session.scalar(jobs.next_for(self.hardware))
         if waiting:
             wake_worker(self.celery)

@@ -1,20 +1,69 @@
-from fastapi import APIRouter
+from anyio import to_thread
+from fastapi import APIRouter, Request
+from fastapi.concurrency import contextmanager_in_threadpool
 from fastapi.responses import FileResponse
 
-from api.resources import Page, PagingDep, Reply, Validated, find, find_checkpoint, page
+from api.resources import Name, Page, PagingDep, Reply, Validated, find, find_checkpoint, page
 from api.services import ServicesDep
+from api.uploads import form_schema, receive_form
+from model_core import checkpoint as files
+from model_core.config import Preset, Strict
+from model_core.errors import InputError
 from model_core.text.characters import Unit
+from model_core.text.files import Upload
 from workers import retention
-from workers.store.tables import Checkpoint, Job
+from workers.store.store import WEIGHTS_FILE, Store, keep, weights_key
+from workers.store.tables import Checkpoint, Job, new_id
 
 router = APIRouter(tags=["checkpoints"])
 
 
 class CheckpointReply(Reply, Validated):
-    job: str
+    name: str
+    job: str | None  # None if it was imported
+    preset: Preset
+    parameters: int
     step: int
     unit: Unit
     train_seconds: float
+
+
+class ImportForm(Strict):
+    name: Name | None = None
+
+
+@router.post("/checkpoints", status_code=201, openapi_extra=form_schema(ImportForm))
+async def import_checkpoint(request: Request, services: ServicesDep) -> CheckpointReply:
+    """A file that was downloaded from any installation."""
+    async with contextmanager_in_threadpool(services.store.blobs.scratch()) as folder:
+        form, (upload, *others) = await receive_form(request, folder, ImportForm)
+        if others:
+            raise InputError("Send one checkpoint at a time.", "file")
+        return await to_thread.run_sync(
+            _store, services.store, upload, form, limiter=services.ingest_threads
+        )
+
+
+def _store(store: Store, upload: Upload, form: ImportForm) -> CheckpointReply:
+    header, id = files.Checkpoint.load(upload.path).header, new_id("ckpt")
+    with store.create(weights_key(id)) as folder:
+        upload.path.rename(folder / WEIGHTS_FILE)
+    row = Checkpoint(
+        id=id,
+        name=form.name or upload.name,
+        lineage=[],
+        preset=header.config.preset,
+        parameters=header.parameters,
+        step=header.step,
+        unit=header.vocabulary.unit,
+        train_seconds=0,
+        resumable=False,
+    )
+    with store.transaction() as session:
+        keep(session, weights_key(id))
+        session.add(row)
+        session.flush()
+        return CheckpointReply.model_validate(row)
 
 
 @router.get("/checkpoints")
@@ -56,4 +105,4 @@ def download_checkpoint(id: str, services: ServicesDep) -> FileResponse:
 def delete_checkpoint(id: str, services: ServicesDep) -> None:
     with services.store.transaction() as session:
         retention.delete_checkpoint(session, find(session, Checkpoint, id))
-    services.store.delete_checkpoint_files([id])
+    services.free_space()

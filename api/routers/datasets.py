@@ -3,20 +3,21 @@ from dataclasses import asdict
 from anyio import to_thread
 from fastapi import APIRouter, Request
 from fastapi.concurrency import contextmanager_in_threadpool
-from pydantic import BaseModel, ValidationError
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel
 
 from api.errors import ApiError
 from api.examples import EXAMPLES
 from api.resources import Name, Page, PagingDep, Reply, find, page
 from api.services import ServicesDep
-from api.uploads import receive_form
-from model_core.errors import InputError
-from model_core.text.characters import Unit
+from api.uploads import form_schema, receive_form
+from model_core.text.characters import MARKER, SEPARATORS, Unit
+from model_core.text.corpus import CHUNK
 from model_core.text.files import Reading, Upload
 from model_core.text.ingest import ReadOptions, ingest
 from model_core.text.vocabulary import MAX_CHARACTERS
 from workers import retention
-from workers.store.store import Store, dataset_key
+from workers.store.store import Store, dataset_key, keep
 from workers.store.tables import Dataset, new_id
 
 router = APIRouter(tags=["datasets"])
@@ -45,25 +46,11 @@ class ExampleReply(BaseModel):
     unit: Unit
 
 
-def _form_schema() -> dict[str, object]:
-    schema = DatasetForm.model_json_schema()
-    schema["required"] = ["file"]
-    schema["properties"]["file"] = {
-        "type": "array",
-        "items": {"type": "string", "format": "binary"},
-    }
-    return {"requestBody": {"content": {"multipart/form-data": {"schema": schema}}}}
-
-
-@router.post("/datasets", status_code=201, openapi_extra=_form_schema())
+@router.post("/datasets", status_code=201, openapi_extra=form_schema(DatasetForm))
 async def create_dataset(request: Request, services: ServicesDep) -> DatasetReply:
     # Deleting a large upload takes too long for the event loop.
     async with contextmanager_in_threadpool(services.store.blobs.scratch()) as folder:
-        fields, uploads = await receive_form(request, folder)
-        try:
-            form = DatasetForm.model_validate(fields)
-        except ValidationError as error:
-            raise InputError.from_validation(error.errors()) from None
+        form, uploads = await receive_form(request, folder, DatasetForm)
         return await to_thread.run_sync(
             _store, services.store, uploads, form, limiter=services.ingest_threads
         )
@@ -102,18 +89,29 @@ def read_dataset(id: str, services: ServicesDep) -> DatasetReply:
         return DatasetReply.model_validate(find(session, Dataset, id))
 
 
+@router.get("/datasets/{id}/file", response_class=StreamingResponse)
+def download_dataset(id: str, services: ServicesDep) -> StreamingResponse:
+    """The text or the records as they were read, in UTF-8."""
+    with services.store.transaction() as session:
+        end = SEPARATORS[find(session, Dataset, id).unit]
+    corpus = services.store.corpus(id)
+    starts = range(bool(corpus.summary.records), len(corpus.tokens), CHUNK)
+    chunks = (corpus.text(start, start + CHUNK).replace(MARKER, end) for start in starts)
+    headers = {"Content-Disposition": f'attachment; filename="{id}.txt"'}
+    return StreamingResponse(chunks, headers=headers, media_type="text/plain")
+
+
 @router.delete("/datasets/{id}", status_code=204)
 def delete_dataset(id: str, services: ServicesDep) -> None:
     with services.store.transaction() as session:
         retention.delete_dataset(session, find(session, Dataset, id))
-    services.copy_finder.cache_clear()
-    services.store.blobs.delete(dataset_key(id))
+    services.free_space()
 
 
 def _store(store: Store, uploads: list[Upload], form: DatasetForm) -> DatasetReply:
     id = new_id("ds")
     others = f" and {len(uploads) - 1} more" if len(uploads) > 1 else ""
-    with store.blobs.create(dataset_key(id)) as folder:
+    with store.create(dataset_key(id)) as folder:
         result = ingest(uploads, form, folder)
         summary = result.corpus.summary
         dataset = Dataset(
@@ -130,5 +128,6 @@ def _store(store: Store, uploads: list[Upload], form: DatasetForm) -> DatasetRep
             files=[asdict(reading) for reading in result.readings],
         )
     with store.transaction() as session:
+        keep(session, dataset_key(id))
         session.add(dataset)
     return DatasetReply.model_validate(dataset)

@@ -5,10 +5,11 @@ from fastapi import APIRouter, BackgroundTasks, Response
 from pydantic import Field, ValidationError
 from sqlalchemy import select
 
+from api.receipts import Key, made_before
 from api.resources import Page, PagingDep, find, page
 from api.results import ExperimentReply, as_csv, describe, label
 from api.services import ServicesDep
-from api.submission import JobRequest, Submission, given
+from api.submission import JobRequest, Submission, check_queue, given
 from model_core.config import Fields, JobConfig, by_section
 from model_core.errors import InputError
 from model_core.training.comparison import fair_configs
@@ -31,11 +32,12 @@ class ExperimentRequest(JobRequest):
 
 @router.post("", status_code=201)
 def create_experiment(
-    request: ExperimentRequest, services: ServicesDep, later: BackgroundTasks
+    request: ExperimentRequest, services: ServicesDep, later: BackgroundTasks, key: Key = None
 ) -> ExperimentReply:
     settings = _settings(request)
     common = given(request.model) | given(request.training) | {"preset": request.preset}
     with services.store.transaction() as session:
+        check_queue(session, len(settings) * request.seeds)
         submission = Submission(request, session, services.store)
 
         def resolve(fields: Fields) -> JobConfig:
@@ -56,6 +58,8 @@ def create_experiment(
             settings=settings,
             seeds=request.seeds,
         )
+        if earlier := made_before(session, key, request, experiment.id):
+            return describe(session, find(session, Experiment, earlier))
         # Seed by seed, so that an unfinished experiment has something to say of every setting.
         queue = []
         for offset, (arm, config) in product(range(request.seeds), enumerate(configs)):
@@ -68,7 +72,7 @@ def create_experiment(
         session.flush()
         for job in queue:
             jobs.enqueue(session, job)
-        for _ in range(jobs.count_workers(session)):
+        for _ in submission.workers:
             later.add_task(wake_worker, services.celery)
         return describe(session, experiment)
 
@@ -120,6 +124,7 @@ def delete_experiment(id: str, services: ServicesDep) -> None:
     with services.store.transaction() as session:
         experiment = find(session, Experiment, id)
         ours = session.scalars(select(Job.id).where(Job.experiment == id)).all()
-        checkpoints = [found for job in ours for found in retention.delete_job(session, job)]
+        for job in ours:
+            retention.delete_job(session, job)
         session.delete(experiment)
-    services.store.delete_checkpoint_files(checkpoints)
+    services.free_space()

@@ -1,19 +1,21 @@
-from collections.abc import AsyncIterator
-from itertools import chain, groupby
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import asdict
 from typing import Any
 
 from anyio import to_thread
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
-from sqlalchemy import select
 
-from api.resources import find_checkpoint
-from api.services import Services, ServicesDep
-from api.streaming import event, finish, in_slices, stream
+from api.loading import Ready, load
+from api.services import ServicesDep
+from api.streaming import Stream, event, finish, while_connected, written
 from model_core.sampling.generation import Generation, GenerationOptions, Sample
-from workers.store.tables import Checkpoint, Dataset, Job
+from model_core.sampling.writing import Piece
+from model_core.text.characters import SEPARATORS
 
 router = APIRouter(tags=["sampling"])
+SENT_ALREADY: Any = {"data": {"__all__": {"text", "logprobs"}}}
 
 
 class GenerateRequest(GenerationOptions):
@@ -30,59 +32,50 @@ class GenerateReply(BaseModel):
 
 
 @router.post("/generate", response_model=GenerateReply)
-async def generate(
-    body: GenerateRequest, request: Request, services: ServicesDep
-) -> GenerateReply | Response:
-    checkpoint, generation = await to_thread.run_sync(_prepare, body, services)
+async def generate(body: GenerateRequest, request: Request, services: ServicesDep) -> Response:
+    """Continue a prompt: whole, as server-sent events, or as bare text/plain."""
+
+    def prepare() -> tuple[Ready, Generation]:
+        ready = load(services, body.checkpoint, sources=body.check_copies or body.novel_only)
+        return ready, Generation(ready.model.checkpoint, body, ready.sources)
+
+    ready, generation = await to_thread.run_sync(prepare)
+    pieces = written(ready.model, [generation], services)
 
     def reply() -> GenerateReply:
         return GenerateReply(
             data=generation.samples,
-            checkpoint=checkpoint.id,
+            checkpoint=ready.row.id,
             seed=body.seed,
             tries=generation.tries,
             shortfall=body.n - len(generation.samples),
         )
 
-    async def events() -> AsyncIterator[bytes]:
-        async for texts in _texts(generation, services):
-            yield b"".join(event({"index": index, "text": text}) for index, text in texts)
-        if not services.closing:
-            sent_already: Any = {"data": {"__all__": {"text"}}}
-            yield event(reply().model_dump(exclude=sent_already), "done")
+    async def events() -> AsyncGenerator[bytes, None]:
+        async with aclosing(pieces):
+            async for (shown,) in pieces:
+                yield b"".join(map(_event, shown))
+        yield event(reply().model_dump(exclude=SENT_ALREADY), "done")
 
-    async def characters() -> AsyncIterator[bytes]:
-        current, separator = 0, "\n" if checkpoint.unit == "line" else "\n\n"
-        async for texts in _texts(generation, services):
-            parts = []
-            for index, text in texts:
-                parts.append(separator * (index - current) + text)
-                current = index
-            yield "".join(parts).encode()
+    async def characters() -> AsyncGenerator[bytes, None]:
+        current, separator = 0, SEPARATORS[ready.row.unit]
+        async with aclosing(pieces):
+            async for (shown,) in pieces:
+                parts = []
+                for piece in shown:
+                    parts.append(separator * (piece.sample - current) + piece.text)
+                    current = piece.sample
+                yield "".join(parts).encode()
 
     if request.headers.get("accept", "").startswith("text/plain"):
-        return stream(characters(), "text/plain")
+        return Stream(characters(), "text/plain")
     if body.stream:
-        return stream(events())
-    await finish(generation, request, services)
-    return reply()
+        return Stream(events())
+    await while_connected(request, finish(pieces))
+    content = await to_thread.run_sync(lambda: reply().model_dump_json())
+    return Response(content, media_type="application/json")
 
 
-def _prepare(body: GenerateRequest, services: Services) -> tuple[Checkpoint, Generation]:
-    with services.store.transaction() as session:
-        checkpoint = find_checkpoint(session, body.checkpoint, "checkpoint")
-        lineage = session.get_one(Job, checkpoint.job).lineage
-        stored = session.scalars(select(Dataset.id).where(Dataset.id.in_(lineage))).all()
-    # Without the job's own dataset, calling anything new would be a guess.
-    sources = [services.copy_finder(id) for id in stored] if lineage[0] in stored else []
-    return checkpoint, Generation(services.model(checkpoint.id), body, sources)
-
-
-async def _texts(
-    generation: Generation, services: Services
-) -> AsyncIterator[list[tuple[int, str]]]:
-    """What each slice of work adds to each sample."""
-    async for steps in in_slices(generation, services):
-        by_sample = groupby(chain.from_iterable(steps), lambda piece: piece.sample)
-        if texts := [(index, "".join(p.text for p in pieces)) for index, pieces in by_sample]:
-            yield texts
+def _event(piece: Piece) -> bytes:
+    odds = {"logprobs": list(map(asdict, piece.odds))} if piece.odds else {}
+    return event({"index": piece.sample, "text": piece.text} | odds)

@@ -1,28 +1,22 @@
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from typing import Annotated
 
-import anyio
-from fastapi import APIRouter, BackgroundTasks, Header
-from fastapi.responses import StreamingResponse
-from fastapi.sse import KEEPALIVE_COMMENT
-from sqlalchemy import select
+from fastapi import APIRouter, BackgroundTasks, Query
 from sqlalchemy.orm import Session
 
 from api.errors import ApiError
-from api.resources import Page, PagingDep, Reply, Validated, find, page
+from api.receipts import Key, made_before
+from api.resources import Page, Paging, Reply, Validated, find, page
 from api.services import ServicesDep
-from api.streaming import event, stream
-from api.submission import JobRequest, Submission, given
+from api.submission import JobRequest, Submission, check_queue, given
 from model_core.config import ModelConfig, Preset, TrainingConfig
 from model_core.text.characters import Unit
 from workers import jobs, retention
 from workers.broker import wake_worker
 from workers.store.store import Store
-from workers.store.tables import ACTIVE, Dataset, Event, Job, Status
+from workers.store.tables import Dataset, Job, Status
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
-POLL_SECONDS = 0.1
-POLLS_PER_KEEPALIVE = 100
 
 
 class JobReply(Reply, Validated):
@@ -47,15 +41,20 @@ class JobReply(Reply, Validated):
     training: TrainingConfig
 
 
+class JobPaging(Paging):
+    status: Status | None = None
+
+
 def describe(session: Session, rows: Sequence[Job]) -> list[JobReply]:
-    workers = jobs.count_workers(session)
-    queue = jobs.queue_positions(session) if any(job.status == "queued" for job in rows) else {}
-    return [
-        JobReply.model_validate(
-            vars(job) | job.config | {"queue_position": queue.get(job.id), "workers_alive": workers}
-        )
-        for job in rows
-    ]
+    workers = jobs.live_hardware(session)
+    queue = jobs.queue_positions(session, [job.id for job in rows if job.status == "queued"])
+
+    def reply(job: Job) -> JobReply:
+        able = sum(hardware.suits(job.device_kind, job.devices) for hardware in workers)
+        waiting = {"queue_position": queue.get(job.id), "workers_alive": able}
+        return JobReply.model_validate(vars(job) | job.config | waiting)
+
+    return list(map(reply, rows))
 
 
 def _reply(session: Session, id: str) -> JobReply:
@@ -63,19 +62,28 @@ def _reply(session: Session, id: str) -> JobReply:
 
 
 @router.post("", status_code=201)
-def create_job(request: JobRequest, services: ServicesDep, later: BackgroundTasks) -> JobReply:
+def create_job(
+    request: JobRequest, services: ServicesDep, later: BackgroundTasks, key: Key = None
+) -> JobReply:
+    """Queue a job. The reply shows every field as it was resolved."""
     with services.store.transaction() as session:
+        check_queue(session, 1)
         submission = Submission(request, session, services.store)
         config = submission.resolve(request.preset, given(request.model), given(request.training))
-        jobs.enqueue(session, job := submission.job(config))
+        job = submission.job(config)
+        if earlier := made_before(session, key, request, job.id):
+            return _reply(session, earlier)
+        jobs.enqueue(session, job)
         later.add_task(wake_worker, services.celery)
         return _reply(session, job.id)
 
 
 @router.get("")
-def list_jobs(paging: PagingDep, services: ServicesDep) -> Page[JobReply]:
+def list_jobs(paging: Annotated[JobPaging, Query()], services: ServicesDep) -> Page[JobReply]:
     with services.store.transaction() as session:
-        rows, more = page(session, Job, paging)
+        rows, more = page(
+            session, Job, paging, *[Job.status == paging.status] * bool(paging.status)
+        )
         return Page(data=describe(session, rows), has_more=more)
 
 
@@ -120,38 +128,5 @@ def resume_job(id: str, services: ServicesDep, later: BackgroundTasks) -> JobRep
 @router.delete("/{id}", status_code=204)
 def delete_job(id: str, services: ServicesDep) -> None:
     with services.store.transaction() as session:
-        checkpoints = retention.delete_job(session, find(session, Job, id).id)
-    services.store.delete_checkpoint_files(checkpoints)
-
-
-@router.get("/{id}/events", response_class=StreamingResponse)
-def follow_job(
-    id: str, services: ServicesDep, last_event_id: Annotated[int, Header(ge=0, lt=2**63)] = 0
-) -> StreamingResponse:
-    """Past events, then live ones until the job is neither queued nor running."""
-    with services.store.transaction() as session:
-        find(session, Job, id)
-
-    async def events(after: int) -> AsyncIterator[bytes]:
-        idle = 0
-        while not services.closing:
-            active, rows = await anyio.to_thread.run_sync(_poll, services.store, id, after)
-            if rows:
-                after, idle = rows[-1].id, 0
-                yield b"".join(event(row.data, row.kind, row.id) for row in rows)
-                continue
-            if not active:
-                return
-            if (idle := idle + 1) % POLLS_PER_KEEPALIVE == 0:
-                yield KEEPALIVE_COMMENT
-            await anyio.sleep(POLL_SECONDS)
-
-    return stream(events(last_event_id))
-
-
-def _poll(store: Store, job: str, after: int) -> tuple[bool, Sequence[Event]]:
-    with store.transaction() as session:
-        # The status first: once it is final, every event is there to be read.
-        active = session.scalar(select(Job.status).where(Job.id == job)) in ACTIVE
-        query = select(Event).where(Event.job == job, Event.id > after).order_by(Event.id)
-        return active, session.scalars(query.limit(1000)).all()
+        retention.delete_job(session, find(session, Job, id).id)
+    services.free_space()

@@ -3,13 +3,15 @@ from typing import Annotated
 from anyio import to_thread
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
+from pydantic_core import to_json
 
-from api.resources import find_checkpoint
+from api.loading import load
 from api.services import Services, ServicesDep
-from api.streaming import finish
+from api.streaming import drain, while_connected
 from model_core.config import Strict
 from model_core.errors import TooLargeError
-from model_core.sampling.scoring import Scoring
+from model_core.sampling.inspection import LayerAttention, attention_of_last
+from model_core.sampling.scoring import Score, Scoring
 from model_core.text.characters import normalise
 
 router = APIRouter(tags=["sampling"])
@@ -21,40 +23,44 @@ class ScoreRequest(Strict):
     texts: list[Annotated[str, Field(min_length=1)]] = Field(min_length=1, max_length=200_000)
 
 
-class Score(BaseModel):
-    loss: float
-    logprobs: list[float]
-    end_logprob: float | None  # of a record's ending where it does
-
-
 class ScoreReply(BaseModel):
     data: list[Score]
 
 
+class AttentionRequest(Strict):
+    checkpoint: str
+    text: str = Field(min_length=1, max_length=10_000)
+
+
+class AttentionReply(BaseModel):
+    data: list[LayerAttention]
+
+
 @router.post("/score", response_model=ScoreReply)
 async def score(body: ScoreRequest, request: Request, services: ServicesDep) -> Response:
-    scoring, records = await to_thread.run_sync(_prepare, body, services)
-    await finish(scoring, request, services)
-    content = await to_thread.run_sync(_reply, scoring, records)
+    """The log-probability of each character of each text."""
+    scoring = await to_thread.run_sync(_prepare, body, services)
+    shares = int(services.model_threads.total_tokens)
+    await while_connected(
+        request, *(drain(scoring.work(i, shares), services) for i in range(shares))
+    )
+    content = await to_thread.run_sync(lambda: to_json({"data": scoring.scores()}))
     return Response(content, media_type="application/json")
 
 
-def _prepare(body: ScoreRequest, services: Services) -> tuple[Scoring, bool]:
+@router.post("/attention")
+async def attention(
+    body: AttentionRequest, request: Request, services: ServicesDep
+) -> AttentionReply:
+    """Where the text's last character looks, layer by layer."""
+    checkpoint = (await to_thread.run_sync(load, services, body.checkpoint)).model.checkpoint
+    work = attention_of_last(checkpoint.model, checkpoint.header.vocabulary, normalise(body.text))
+    (layers,) = await while_connected(request, drain(work, services))
+    return AttentionReply(data=layers or [])
+
+
+def _prepare(body: ScoreRequest, services: Services) -> Scoring:
     if sum(map(len, body.texts)) > MAX_CHARACTERS:
         raise TooLargeError(f"texts can hold at most {MAX_CHARACTERS:,} characters.", "texts")
-    with services.store.transaction() as session:
-        id = find_checkpoint(session, body.checkpoint, "checkpoint").id
-    checkpoint = services.model(id)
-    vocabulary = checkpoint.header.vocabulary
-    texts = [normalise(text) for text in body.texts]
-    return Scoring(checkpoint.model, vocabulary, texts), vocabulary.records
-
-
-def _reply(scoring: Scoring, records: bool) -> str:
-    scores = []
-    for array in scoring.logprobs:
-        logprobs = array.tolist()
-        loss = -sum(logprobs) / len(logprobs)
-        end = logprobs.pop() if records else None
-        scores.append(Score(loss=loss, logprobs=logprobs, end_logprob=end))
-    return ScoreReply(data=scores).model_dump_json()
+    checkpoint = load(services, body.checkpoint).model.checkpoint
+    return Scoring(checkpoint.model, checkpoint.header.vocabulary, list(map(normalise, body.texts)))

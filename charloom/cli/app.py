@@ -2,7 +2,7 @@ import sys
 
 import typer
 
-from charloom.cli import comparing, managing, sampling, service, training
+from charloom.cli import comparing, managing, sampling, scoring, service, training
 from charloom.cli.terminal import harmless
 from model_core.errors import InputError
 
@@ -13,7 +13,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module in (service, training, sampling, comparing, managing):
+for module in (service, training, sampling, scoring, comparing, managing):
     app.add_typer(module.commands)
 
 

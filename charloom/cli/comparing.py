@@ -11,7 +11,8 @@ from charloom.cli import options
 from charloom.cli.terminal import connect, note, number, table
 
 if TYPE_CHECKING:
-    from charloom.client import Client, Json
+    from charloom.client import Client
+    from charloom.replies import Json
 
 commands = typer.Typer()
 Output = Annotated[

@@ -1,6 +1,8 @@
 """Commands that list, stop, fetch and delete."""
 
 import json
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Annotated
 
@@ -18,7 +20,7 @@ def _list(path: str, as_json: bool, *fields: str) -> None:
     if as_json:
         print(json.dumps(items, indent=2))
         return
-    rows = ([item[field] for field in fields] for item in items)
+    rows = ([reduce(getitem, field.split("."), item) for field in fields] for item in items)
     table(fields, ([number(v) if isinstance(v, float | None) else v for v in row] for row in rows))
 
 
@@ -40,13 +42,19 @@ def checkpoints(
 ) -> None:
     """List checkpoints, of one job or of all."""
     path = f"/jobs/{job}/checkpoints" if job else "/checkpoints"
-    _list(path, as_json, "id", "job", "step", "val_loss", "val_bpc")
+    _list(path, as_json, "id", "job", "step", "val_loss", "val_bpc", "name")
 
 
 @commands.command()
 def experiments(as_json: AsJson = False) -> None:
     """List experiments."""
     _list("/experiments", as_json, "id", "status", "name")
+
+
+@commands.command()
+def workers(as_json: AsJson = False) -> None:
+    """List live workers."""
+    _list("/workers", as_json, "id", "host", "hardware.name", "job")
 
 
 def _path(id: str) -> str:
@@ -86,8 +94,16 @@ def resume(job: str) -> None:
 @commands.command()
 def download(checkpoint: str, file: Path) -> None:
     """Save a checkpoint, or a job's best one, as a safetensors file."""
-    with connect().open("GET", f"/checkpoints/{checkpoint}/file") as reply, file.open("wb") as out:
-        out.writelines(reply.iter_bytes())
+    connect().download(checkpoint, file)
+
+
+@commands.command("import")
+def import_(
+    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)],
+    name: Annotated[str | None, typer.Option(help="A name to find it by.")] = None,
+) -> None:
+    """Store a checkpoint that was downloaded from any installation, and print its id."""
+    print(connect().import_checkpoint(file, name)["id"])
 
 
 @commands.command()

@@ -1,4 +1,4 @@
-"""What `train` and `compare` share: where the data comes from, and how to set a field."""
+"""What commands share: where the data or the model comes from, and how to set a field."""
 
 import json
 from collections.abc import Iterable
@@ -11,7 +11,11 @@ from charloom.cli.terminal import note
 
 if TYPE_CHECKING:
     from charloom.client import Client
+    from charloom.local import LocalModel
 
+Checkpoint = Annotated[
+    str, typer.Argument(help="A checkpoint's id, a job's for its best one, or a .safetensors file.")
+]
 Files = Annotated[
     list[Path] | None, typer.Argument(exists=True, metavar="FILE...", help="Files or folders.")
 ]
@@ -31,6 +35,18 @@ Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="FIELD=VALUE", help="Override a model or training field."),
 ]
+
+
+def local_model(checkpoint: str) -> "LocalModel | None":
+    if checkpoint.startswith(("job_", "ckpt_")) and checkpoint.isidentifier():
+        return None
+    if not Path(checkpoint).is_file():
+        raise typer.BadParameter(
+            f"{checkpoint!r} is neither a file nor the id of a job or checkpoint."
+        )
+    from charloom.local import LocalModel
+
+    return LocalModel(Path(checkpoint))
 
 
 def choose_dataset(
@@ -53,7 +69,7 @@ def upload(client: "Client", paths: list[Path], **reading: str | None) -> str:
     files = [file for path in paths for file in (_walk(path) if path.is_dir() else [path])]
     if not files:
         raise typer.BadParameter("The folder holds no files.")
-    dataset = client.upload(files, **reading)
+    dataset = client.upload(*files, **reading)
     records = f"{dataset['records']:,} records, " if dataset["records"] else ""
     ways = {
         ", ".join(filter(None, [file["encoding"], file["column"] and f"column {file['column']!r}"]))

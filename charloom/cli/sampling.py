@@ -1,25 +1,25 @@
-"""Commands that use a checkpoint."""
+"""The command that writes text."""
 
 import json
 import sys
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TextIO
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
 
+from charloom.cli import options
 from charloom.cli.terminal import connect, note, write
 
 if TYPE_CHECKING:
-    from charloom.client import Client
+    from charloom.replies import Event, Json
 
 commands = typer.Typer()
-Checkpoint = Annotated[str, typer.Argument(help="A checkpoint's id, or a job's for its best one.")]
-TEXTS_PER_REQUEST = 10_000
 
 
 @commands.command()
 def sample(
-    checkpoint: Checkpoint,
+    checkpoint: options.Checkpoint,
     prompt: Annotated[str, typer.Option("--prompt", "-p", help="Text to continue.")] = "",
     n: Annotated[int, typer.Option("-n", "--n", help="How many samples.")] = 1,
     max_chars: Annotated[int | None, typer.Option(help="The longest a sample may be.")] = None,
@@ -43,7 +43,7 @@ def sample(
     ] = False,
 ) -> None:
     """Stream text from a checkpoint."""
-    options = {
+    fields = {
         "prompt": prompt,
         "n": n,
         "max_chars": max_chars,
@@ -54,62 +54,48 @@ def sample(
         "stop": stop,
         "novel_only": novel_only,
     }
-    if as_json:
-        reply = connect().post("/generate", checkpoint=checkpoint, **options)
-        print(json.dumps(reply, indent=2), file=output or sys.stdout)
+    if local := options.local_model(checkpoint):
+        unit, events = local.vocabulary.unit, local.stream_events(**fields)
     else:
-        print_samples(connect(), checkpoint, output or sys.stdout, **options)
+        client = connect()
+        found = client.get(f"/checkpoints/{checkpoint}")
+        unit, events = found["unit"], client.stream_events(found["id"], **fields)
+    if as_json:
+        print(json.dumps(_whole(events), indent=2), file=output or sys.stdout)
+        return
+    reply = print_samples(events, unit, output or sys.stdout, prompt)
+    if n > 1 and temperature is None and not novel_only:
+        note("Greedy samples are all alike; try --temperature 0.8.")
+    elif any(sample["loop"] for sample in reply["data"]):
+        note("The text fell into a loop, as greedy text does; try --temperature 0.8 or more.")
 
 
-def print_samples(client: "Client", checkpoint: str, file: TextIO, **options: Any) -> None:
+def _whole(events: Iterable["Event"]) -> "Json":
+    *pieces, done = events
+    texts = defaultdict(list)
+    for piece in pieces:
+        texts[piece.data["index"]].append(piece.data["text"])
+    samples = [s | {"text": "".join(texts[index])} for index, s in enumerate(done.data["data"])]
+    return done.data | {"data": samples}
+
+
+def print_samples(events: Iterable["Event"], unit: str, file: TextIO, prompt: str = "") -> "Json":
     """Each sample with its prompt, then what is worth knowing about them."""
-    found = client.get(f"/checkpoints/{checkpoint}")
-    separator = "\n" if found["unit"] == "line" else "\n\n"
-    prompt, current = options.get("prompt", ""), -1
-    for name, data, _ in client.stream(found["id"], **options):
-        if name == "done":
-            break
-        opening = "" if data["index"] == current else separator * (current >= 0) + prompt
-        write(opening + data["text"], file)
-        current = data["index"]
+    separator, current = "\n" if unit == "line" else "\n\n", -1
+    for name, data, _ in events:
+        if name != "done":
+            opening = "" if data["index"] == current else separator * (current >= 0) + prompt
+            write(opening + data["text"], file)
+            current = data["index"]
     if current >= 0:
         write("\n", file)
 
     samples = data["data"]
     if data["shortfall"]:
         note(f"Found only {len(samples):,} new records in {data['tries']:,} tries.")
-    elif len(samples) > 1 and options.get("temperature") is None and not options.get("novel_only"):
-        note("Greedy samples are all alike; try --temperature 0.8.")
     if copied := sum(bool(sample["copied"]) for sample in samples):
         note(f"In the training data: {copied:,} of {len(samples):,}. --novel-only leaves them out.")
     spans = [sample["longest_copy"]["length"] for sample in samples if sample["longest_copy"]]
     if any(spans):
         note(f"\nLongest passage found in the training data: {max(spans):,} characters.")
-
-
-@commands.command()
-def score(
-    checkpoint: Checkpoint,
-    file: Annotated[
-        Path | None, typer.Argument(exists=True, dir_okay=False, help="Score each line of it.")
-    ] = None,
-    texts: Annotated[list[str] | None, typer.Option("--text", help="A text to score.")] = None,
-) -> None:
-    """Print the loss of each text, in nats per character: higher is more surprising."""
-    lines = [*(texts or []), *(_lines(file) if file else [])]
-    if not lines:
-        raise typer.BadParameter("Give --text, or a file that holds some.")
-    client = connect()
-    for first in range(0, len(lines), TEXTS_PER_REQUEST):
-        part = lines[first : first + TEXTS_PER_REQUEST]
-        scores = client.post("/score", checkpoint=checkpoint, texts=part)["data"]
-        rows = (f"{s['loss']:.4f}\t{text}\n" for s, text in zip(scores, part, strict=True))
-        write("".join(rows), sys.stdout)
-
-
-def _lines(path: Path) -> list[str]:
-    from model_core.text.files import Reading, Upload, chunks, open_text
-
-    upload = Upload(path.name, path)
-    with open_text(upload, None, Reading(path.name)) as text:
-        return list(filter(str.strip, "".join(chunks(text, upload)).split("\n")))
+    return data

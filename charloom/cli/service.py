@@ -24,6 +24,7 @@ def up(
 ) -> None:
     """Start the API and a worker."""
     from charloom import launcher
+    from workers.logs import start_logging
     from workers.settings import Settings
 
     def ready(url: str) -> None:
@@ -35,7 +36,7 @@ def up(
         if demo:
             Thread(target=_demo, args=(url, show_link), daemon=True).start()
 
-    launcher.start_logging(logging.WARNING)
+    start_logging(logging.WARNING)
     with launcher.listen(host, port) as listener, launcher.child_worker():
         launcher.serve(listener, ready)
 
@@ -60,8 +61,9 @@ def _demo(url: str, afterwards: Callable[[], None]) -> None:
 def serve(host: Host = "127.0.0.1", port: Port = 8000) -> None:
     """Start the API alone."""
     from charloom import launcher
+    from workers.logs import start_logging
 
-    launcher.start_logging(logging.INFO)
+    start_logging(logging.INFO)
     with launcher.listen(host, port) as listener:
         launcher.serve(listener, lambda url: print(f"Charloom is serving at {url}", flush=True))
 
@@ -70,10 +72,11 @@ def serve(host: Host = "127.0.0.1", port: Port = 8000) -> None:
 def worker(child: Annotated[bool, typer.Option("--child", hidden=True)] = False) -> None:
     """Start a worker alone. Run one for each device."""
     from charloom import launcher
+    from workers.logs import start_logging
     from workers.settings import Settings
     from workers.worker import Worker
 
-    launcher.start_logging(logging.WARNING if child else logging.INFO)
+    start_logging(logging.WARNING if child else logging.INFO)
     if child:
         launcher.stop_with_parent()
     Worker(Settings()).run()

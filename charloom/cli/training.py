@@ -2,8 +2,6 @@
 
 import math
 import sys
-import time
-from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -15,7 +13,8 @@ from charloom.cli.sampling import print_samples
 from charloom.cli.terminal import connect, note
 
 if TYPE_CHECKING:
-    from charloom.client import Client, Event, Json
+    from charloom.client import Client
+    from charloom.replies import Job, Json
 
 commands = typer.Typer()
 RECONNECT_SECONDS = 30
@@ -74,62 +73,50 @@ def follow(job: str) -> None:
 def watch(client: "Client", id: str, patience: float) -> None:
     from charloom.client import CharloomError
 
-    job = client.get(f"/jobs/{id}")
-    model = job["model"]
+    job = client.job(id)
+    model, training = job["model"], job["training"]
     note(
         f"Job {id}: preset {job['preset']}, {model['layers']} x {model['width']}, "
-        f"context {model['context']}, {job['parameters']:,} parameters."
+        f"context {model['context']}, batch {training['batch_size']}, "
+        f"{job['parameters']:,} parameters."
     )
     _show_progress(client, job, patience)
 
-    job = client.get(f"/jobs/{id}")
+    job = client.job(id)
     if job["status"] != "succeeded":
         raise CharloomError(job["error"] or f"The job is {job['status']}.")
+    if job["val_loss"] is None:
+        raise CharloomError("The job succeeded, but its checkpoints have been deleted.")
     note(
         f"Trained {job['step']:,} steps in {job['train_seconds']:.0f} s. Best validation loss "
         f"{_loss(job['val_loss'])}.\nA sample at temperature {CLOSING_TEMPERATURE}:\n"
     )
     samples = {"text": 1, "line": 10, "block": 3}[job["unit"]]
-    print_samples(client, id, sys.stdout, n=samples, temperature=CLOSING_TEMPERATURE)
+    events = client.stream_events(id, n=samples, temperature=CLOSING_TEMPERATURE)
+    print_samples(events, job["unit"], sys.stdout)
     note(f"\nFor more: charloom sample {id} --temperature {CLOSING_TEMPERATURE}")
 
 
-def _show_progress(client: "Client", job: "Json", patience: float) -> None:
+def _show_progress(client: "Client", job: "Job", patience: float) -> None:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
     text = TextColumn("{task.description}", markup=False)
     with Progress(BarColumn(24), TaskProgressColumn(), text, console=Console(stderr=True)) as bar:
         place = f"number {job['queue_position']} in the queue" if job["queue_position"] else ""
-        idle = "" if job["workers_alive"] else "; no worker is alive yet"
+        idle = "" if job["workers_alive"] else "; no worker that can take it is alive yet"
         task = bar.add_task(place + idle, total=1)
-        for name, data, _ in _events(client, job["id"], patience):
+        for name, data, _ in client.follow(job["id"], patience):
             if name == "status":
                 bar.update(task, description=data["status"] if data["status"] != "queued" else None)
             elif name == "metrics":
                 bar.update(task, completed=data["progress"], description=_describe(data))
             elif name == "sample":
                 note(f"step {data['step']:>7,}  {data['prompt'] + data['text']!r}")
+            elif name == "estimate":
+                note(f"step {data['step']:>7,}  validation loss about {data['val_loss']:.2f}")
             elif name == "checkpoint" and data["val_loss"] is not None:
                 note(f"step {data['step']:>7,}  validation loss {_loss(data['val_loss'])}")
-
-
-def _events(client: "Client", job: str, patience: float) -> Iterator["Event"]:
-    """All of the job's events, across a restart of the server."""
-    from charloom.client import UnreachableError
-
-    after, deadline = "0", time.monotonic() + patience
-    while True:
-        try:
-            for event in client.follow(job, after):
-                after, deadline = event.id, time.monotonic() + patience
-                yield event
-            if client.get(f"/jobs/{job}")["status"] not in ("queued", "running"):
-                return
-        except UnreachableError:
-            if time.monotonic() > deadline:
-                raise
-            time.sleep(1)
 
 
 def _describe(metrics: "Json") -> str:

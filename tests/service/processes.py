@@ -63,7 +63,7 @@ class Service:
     def __init__(self, home, command="up", **settings):
         clean = {k: v for k, v in os.environ.items() if not k.startswith("CHARLOOM_")}
         ours = {f"CHARLOOM_{name.upper()}": str(value) for name, value in settings.items()}
-        self.env = clean | ours | {"CHARLOOM_HOME": str(home), "OMP_NUM_THREADS": "1"}
+        self.env = clean | {"CHARLOOM_HOME": str(home), "CHARLOOM_THREADS": "1"} | ours
         self.home, self.command = home, command.split()
 
     def __enter__(self):

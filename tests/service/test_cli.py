@@ -30,7 +30,7 @@ def test_train_a_folder_then_sample_score_list_and_delete(service, tmp_path):
     assert [sample["copied"] for sample in marked] == [s["text"] in names() for s in marked]
     assert service.cli("sample", job, "-p", "ka").stdout == f"ka{service.text(job, prompt='ka')}\n"
     usual, odd, *rest = service.cli(
-        "score", job, new, "--text", "karimo", "--text", "kkkk"
+        "score", job, new, "--keep-order", "--text", "karimo", "--text", "kkkk"
     ).stdout.splitlines()
     assert float(usual.split("\t")[0]) < float(odd.split("\t")[0])
     assert len(rest) == 50

@@ -5,15 +5,17 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from obstore.store import MemoryStore
 from sqlalchemy import select, update
 
+from model_core.config import Hardware
 from workers import jobs, retention
 from workers.lease import Lease, LeaseLostError
 from workers.settings import Settings
 from workers.store.blobs import Blobs
-from workers.store.store import Store
-from workers.store.tables import Base, Checkpoint, Job, new_id
+from workers.store.store import Store, keep
+from workers.store.tables import Base, Checkpoint, Garbage, Job, new_id
+
+CPU = Hardware(kind="cpu", name="", count=2, speed=1, memory=1)
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
@@ -24,16 +26,16 @@ def store(request, tmp_path):
     store.engine.dispose()
 
 
-def add_job(store):
-    fields = {"name": "", "dataset": "", "unit": "text", "lineage": [], "config": {}}
+def add_job(store, **fields):
+    fields |= {"name": "", "dataset": "", "unit": "text", "lineage": [], "config": {}}
     with store.transaction() as session:
         jobs.enqueue(session, job := Job(id=new_id("job"), parameters=0, **fields))
     return job.id
 
 
-def claim(store):
+def claim(store, hardware=CPU):
     with store.transaction() as session:
-        claimed = jobs.claim(session)
+        claimed = jobs.claim(session, hardware)
     return claimed and Lease(store, *claimed)
 
 
@@ -59,6 +61,35 @@ def test_each_job_is_claimed_once_oldest_first(store):
     with ThreadPoolExecutor(6) as pool:
         leases = list(pool.map(claim, [store] * 40))
     assert sorted(lease.job for lease in leases if lease) == ids[1:]
+
+
+def test_a_job_waits_for_the_devices_that_it_asked_for(store):
+    gpu, four, two = (
+        add_job(store, **f) for f in ({"device_kind": "cuda"}, {"devices": 4}, {"devices": 2})
+    )
+    assert (claim(store).job, claim(store)) == (two, None)
+    cards = CPU.model_copy(update={"kind": "cuda", "count": 4})
+    assert [claim(store, cards).job for _ in range(2)] == [gpu, four]
+
+
+def test_a_blob_whose_row_never_came_is_swept_and_no_other(store, monkeypatch):
+    for key in ("checkpoints/kept", "checkpoints/orphan"):
+        with store.create(key) as folder:
+            (folder / "file").touch()
+    with store.transaction() as session:
+        keep(session, "checkpoints/kept")
+    (store.blobs.drafts / "of_a_killed_process").mkdir()
+    monkeypatch.setattr("workers.store.blobs.LOCKING_SECONDS", -1)
+    store.sweep()
+    assert store.blobs.open("checkpoints/orphan").exists()  # its row may yet come
+
+    with store.transaction() as session:
+        session.execute(update(Garbage).values(due=0))
+    with store.blobs.scratch() as in_use:
+        store.sweep()
+        assert set(store.blobs.root.glob("*/*")) == {in_use, store.blobs.root / "checkpoints/kept"}
+    with pytest.raises(TimeoutError), store.transaction() as session:
+        keep(session, "checkpoints/orphan")
 
 
 def test_a_live_lease_holds_and_a_superseded_one_cannot_write(store):
@@ -98,11 +129,11 @@ def test_a_cancel_outranks_a_pause_and_survives_a_dead_worker(store):
 
 
 def test_thinning_keeps_the_best_the_newest_and_a_spread(store):
-    job = add_job(store)
+    job, facts = add_job(store), {"name": "", "lineage": [], "preset": "", "parameters": 0}
     with store.transaction() as session:
         for step in range(1, 41):
             fields = {"val_loss": abs(step - 7), "train_seconds": 0, "unit": "", "resumable": False}
-            session.add(Checkpoint(id=new_id("ckpt"), job=job, step=step, **fields))
+            session.add(Checkpoint(id=new_id("ckpt"), job=job, step=step, **fields, **facts))
             retention.thin_out(session, job, keep=5)
         steps = set(session.scalars(select(Checkpoint.step)))
     assert len(steps) == 5
@@ -121,14 +152,3 @@ def test_a_failed_save_leaves_nothing(tmp_path):
     with pytest.raises(OSError, match="disk full"):
         save()
     assert list(tmp_path.rglob("*")) == [tmp_path / "drafts"]
-
-
-def test_hosts_share_blobs_through_a_remote_store(tmp_path):
-    remote = MemoryStore()
-    first, second, third = (Blobs(tmp_path / name, remote) for name in "abc")
-    with first.create("datasets/x") as folder:
-        (folder / "tokens").write_bytes(b"123")
-    assert (second.open("datasets/x") / "tokens").read_bytes() == b"123"
-    second.delete("datasets/x")
-    with pytest.raises(FileNotFoundError):
-        third.open("datasets/x")

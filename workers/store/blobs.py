@@ -1,5 +1,6 @@
 """Folders of files that never change once stored."""
 
+import fcntl
 import os
 import shutil
 import time
@@ -10,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 from obstore.store import ObjectStore
 
-ABANDONED_SECONDS = 24 * 3600
+LOCKING_SECONDS = 5  # a draft this new may not have its lock yet
 
 
 class Blobs:
@@ -21,14 +22,28 @@ class Blobs:
         self.drafts = root / "drafts"
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.drafts.mkdir(exist_ok=True)
+
+    def drop_abandoned_drafts(self) -> None:
+        """A draft's lock ends with its process, however that dies."""
         for draft in self.drafts.iterdir():
-            with suppress(FileNotFoundError):
-                if time.time() - draft.stat().st_mtime > ABANDONED_SECONDS:
+            with suppress(FileNotFoundError, BlockingIOError), _opened(draft) as descriptor:
+                if time.time() - draft.stat().st_mtime > LOCKING_SECONDS:
+                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     shutil.rmtree(draft)
+
+    def copies(self) -> list[str]:
+        """The keys of which this host holds only a copy."""
+        folders = self.root.glob("*/*") if self.remote else []
+        return [f"{f.parent.name}/{f.name}" for f in folders if f.parent != self.drafts]
+
+    def drop_copy(self, key: str) -> None:
+        with suppress(FileNotFoundError):
+            shutil.rmtree(self.root / key)
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
-        with TemporaryDirectory(dir=self.drafts) as folder:
+        with TemporaryDirectory(dir=self.drafts) as folder, _opened(Path(folder)) as descriptor:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
             yield Path(folder)
 
     @contextmanager
@@ -55,12 +70,10 @@ class Blobs:
             raise FileNotFoundError(f"{key} is missing from the storage.")
         return folder
 
-    def delete(self, *keys: str) -> None:
-        for key in keys:
-            if self.remote:
-                self.remote.delete(self._remote_names(key))
-            with suppress(FileNotFoundError):
-                shutil.rmtree(self.root / key)
+    def delete(self, key: str) -> None:
+        if self.remote and (names := self._remote_names(key)):
+            self.remote.delete(names)
+        self.drop_copy(key)
 
     def _remote_names(self, key: str) -> list[str]:
         assert self.remote
@@ -76,8 +89,14 @@ class Blobs:
 
 
 def _sync(path: Path) -> None:
+    with _opened(path) as descriptor:
+        os.fsync(descriptor)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[int]:
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        yield descriptor
     finally:
         os.close(descriptor)

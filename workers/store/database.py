@@ -13,13 +13,16 @@ MIGRATIONS = Path(__file__).parent / "migrations"
 MIGRATION_LOCK = {"sqlite": "BEGIN IMMEDIATE", "postgresql": "SELECT pg_advisory_xact_lock(7310)"}
 
 
-def connect(url: str | URL) -> Engine:
+def connect(url: str | URL, idle_seconds: int = 0) -> Engine:
+    """PostgreSQL ends a transaction left open for `idle_seconds`, and so frees its locks."""
     if make_url(url).get_backend_name() == "sqlite":
         # The default rollback journal stays: WAL has had corruption bugs with several writers.
         engine = create_engine(url, connect_args={"timeout": 30})
         event.listen(engine, "connect", lambda raw, _: raw.execute("PRAGMA foreign_keys = ON"))
     else:
-        engine = create_engine(url, pool_pre_ping=True)
+        limit = f"-c idle_in_transaction_session_timeout={idle_seconds}s"
+        options = {"connect_timeout": 5} | ({"options": limit} if idle_seconds else {})
+        engine = create_engine(url, pool_pre_ping=True, connect_args=options)
     with engine.begin() as connection:
         connection.exec_driver_sql(MIGRATION_LOCK[engine.name])
         config = Config(attributes={"connection": connection})

@@ -1,18 +1,27 @@
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from obstore.store import from_url
-from sqlalchemy import URL
-from sqlalchemy.orm import sessionmaker
+from sqlalchemy import URL, delete, select
+from sqlalchemy.orm import Session, sessionmaker
 
 from model_core.text.corpus import Corpus
 from workers.settings import Settings
 from workers.store.blobs import Blobs
-from workers.store.database import connect
+from workers.store.database import Now, connect
+from workers.store.tables import Checkpoint, Dataset, Garbage, Receipt
 
 WEIGHTS_FILE = "model.safetensors"
 RESUME_FILE = "resume.safetensors"
+UNCLAIMED_SECONDS = 3600
+SWEEP_SECONDS = 20
+RECEIPT_SECONDS = 24 * 3600
+RETRIES: Any = {"retry_timeout": timedelta(seconds=20)}
 
 
 def dataset_key(dataset: str) -> str:
@@ -36,14 +45,24 @@ def _private_sqlite(settings: Settings) -> URL:
 
 
 class Store:
-    def __init__(self, settings: Settings) -> None:
-        self.engine = connect(settings.database_url or _private_sqlite(settings))
+    def __init__(self, settings: Settings, idle_seconds: int = 0) -> None:
+        self.engine = connect(settings.database_url or _private_sqlite(settings), idle_seconds)
         self.transaction = sessionmaker(self.engine, expire_on_commit=False).begin
         url = settings.storage_url
         if url and urlsplit(url).scheme in ("", "file"):
             self.blobs = Blobs(Path(url2pathname(urlsplit(url).path)))
+        elif url:
+            self.blobs = Blobs(settings.path("copies"), from_url(url, retry_config=RETRIES))
         else:
-            self.blobs = Blobs(settings.path("blobs"), from_url(url) if url else None)
+            self.blobs = Blobs(settings.path("blobs"))
+
+    @contextmanager
+    def create(self, key: str) -> Iterator[Path]:
+        """A folder to fill. It is garbage, unless `keep` is committed with the row that owns it."""
+        with self.transaction() as session:
+            session.merge(Garbage(key=key, due=Now() + UNCLAIMED_SECONDS))
+        with self.blobs.create(key) as folder:
+            yield folder
 
     def corpus(self, dataset: str) -> Corpus:
         return Corpus(self.blobs.open(dataset_key(dataset)))
@@ -54,5 +73,43 @@ class Store:
     def resume_state(self, checkpoint: str) -> Path:
         return self.blobs.open(resume_key(checkpoint)) / RESUME_FILE
 
-    def delete_checkpoint_files(self, checkpoints: list[str]) -> None:
-        self.blobs.delete(*map(weights_key, checkpoints), *map(resume_key, checkpoints))
+    def collect(self) -> None:
+        """Delete the garbage that is due."""
+        with self.transaction() as session:
+            keys = session.scalars(select(Garbage.key).where(Garbage.due < Now())).all()
+        for batch in (keys[first : first + 500] for first in range(0, len(keys), 500)):
+            for key in batch:
+                self.blobs.delete(key)
+            with self.transaction() as session:
+                session.execute(delete(Garbage).where(Garbage.key.in_(batch)))
+
+    def sweep(self) -> None:
+        """Clear up after processes that died, and after deletions on other hosts."""
+        self.blobs.drop_abandoned_drafts()
+        self.collect()
+        copies = self.blobs.copies()
+        with self.transaction() as session:
+            session.execute(delete(Receipt).where(Receipt.created_at < Now() - RECEIPT_SECONDS))
+            wanted = _owned_keys(session) if copies else set()
+        for key in set(copies) - wanted:
+            self.blobs.drop_copy(key)
+
+
+def keep(session: Session, key: str) -> None:
+    claimed = delete(Garbage).where(Garbage.key == key, Garbage.due > Now() + 60)
+    if not session.scalar(claimed.returning(Garbage.key)):
+        raise TimeoutError(f"{key} took so long to store that it was given up.")
+
+
+def discard(session: Session, keys: Iterable[str]) -> None:
+    """They go with the next `collect` after this is committed."""
+    for key in keys:
+        session.merge(Garbage(key=key, due=0))
+
+
+def _owned_keys(session: Session) -> set[str]:
+    keys = set(session.scalars(select(Garbage.key)))
+    keys.update(map(dataset_key, session.scalars(select(Dataset.id))))
+    keys.update(map(weights_key, session.scalars(select(Checkpoint.id))))
+    keys.update(map(resume_key, session.scalars(select(Checkpoint.id).where(Checkpoint.resumable))))
+    return keys

@@ -79,7 +79,12 @@ class Experiment(Resource):
 class Checkpoint(Resource):
     __tablename__ = "checkpoints"
 
-    job: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), index=True)
+    # None for one that was imported.
+    job: Mapped[str | None] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), index=True)
+    name: Mapped[str]
+    lineage: Mapped[list[str]]  # as of its job
+    preset: Mapped[str]
+    parameters: Mapped[int]
     step: Mapped[int]
     val_loss: Mapped[float | None]
     train_seconds: Mapped[float]
@@ -107,6 +112,8 @@ class Job(Resource):
     lineage: Mapped[list[str]]
     config: Mapped[Json]
     parameters: Mapped[int]
+    device_kind: Mapped[str | None]  # with `devices`, what a worker must have to take it
+    devices: Mapped[int] = mapped_column(default=1)
     experiment: Mapped[str | None] = mapped_column(ForeignKey("experiments.id"), index=True)
     setting: Mapped[int | None]  # which of the experiment's
 
@@ -133,7 +140,11 @@ class Job(Resource):
 class Event(Base):
     __tablename__ = "events"
     # Clients resume from an id, so SQLite must never give one out twice.
-    __table_args__ = (Index(None, "job", "id"), {"sqlite_autoincrement": True})
+    __table_args__ = (
+        Index(None, "job", "id"),
+        Index(None, "job", "kind", "id"),
+        {"sqlite_autoincrement": True},
+    )
 
     id: Mapped[int] = mapped_column(BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
     job: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"))
@@ -145,5 +156,28 @@ class Event(Base):
 class Heartbeat(Base):
     __tablename__ = "heartbeats"
 
-    worker: Mapped[str] = mapped_column(primary_key=True)
+    id: Mapped[str] = mapped_column(primary_key=True)
+    host: Mapped[str]
+    hardware: Mapped[Json]
+    job: Mapped[str | None]
     alive_until: Mapped[float]
+
+
+class Garbage(Base):
+    """Blobs to delete. One that is being made stands here until its row does."""
+
+    __tablename__ = "garbage"
+
+    key: Mapped[str] = mapped_column(primary_key=True)
+    due: Mapped[float]
+
+
+class Receipt(Base):
+    """What the request with this `Idempotency-Key` made."""
+
+    __tablename__ = "receipts"
+
+    key: Mapped[str] = mapped_column(primary_key=True)
+    request: Mapped[str]  # its hash
+    resource: Mapped[str]
+    created_at: Mapped[float] = mapped_column(default=time.time, index=True)

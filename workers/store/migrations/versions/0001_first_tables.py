@@ -35,11 +35,29 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_experiments")),
     )
     op.create_table(
-        "heartbeats",
-        sa.Column("worker", sa.String(), nullable=False),
-        sa.Column("alive_until", sa.Double(), nullable=False),
-        sa.PrimaryKeyConstraint("worker", name=op.f("pk_heartbeats")),
+        "garbage",
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("due", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("key", name=op.f("pk_garbage")),
     )
+    op.create_table(
+        "heartbeats",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("host", sa.String(), nullable=False),
+        sa.Column("hardware", sa.JSON(), nullable=False),
+        sa.Column("job", sa.String(), nullable=True),
+        sa.Column("alive_until", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_heartbeats")),
+    )
+    op.create_table(
+        "receipts",
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("request", sa.String(), nullable=False),
+        sa.Column("resource", sa.String(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("key", name=op.f("pk_receipts")),
+    )
+    op.create_index(op.f("ix_receipts_created_at"), "receipts", ["created_at"], unique=False)
     op.create_table(
         "jobs",
         sa.Column("id", sa.String(), nullable=False),
@@ -52,6 +70,8 @@ def upgrade() -> None:
         sa.Column("lineage", sa.JSON(), nullable=False),
         sa.Column("config", sa.JSON(), nullable=False),
         sa.Column("parameters", sa.BigInteger(), nullable=False),
+        sa.Column("device_kind", sa.String(), nullable=True),
+        sa.Column("devices", sa.BigInteger(), nullable=False),
         sa.Column("experiment", sa.String(), nullable=True),
         sa.Column("setting", sa.BigInteger(), nullable=True),
         sa.Column("status", sa.String(), nullable=False),
@@ -74,7 +94,11 @@ def upgrade() -> None:
         "checkpoints",
         sa.Column("id", sa.String(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
-        sa.Column("job", sa.String(), nullable=False),
+        sa.Column("job", sa.String(), nullable=True),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("lineage", sa.JSON(), nullable=False),
+        sa.Column("preset", sa.String(), nullable=False),
+        sa.Column("parameters", sa.BigInteger(), nullable=False),
         sa.Column("step", sa.BigInteger(), nullable=False),
         sa.Column("val_loss", sa.Double(), nullable=True),
         sa.Column("train_seconds", sa.Double(), nullable=False),
@@ -100,3 +124,6 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index(op.f("ix_events_job_events_id"), "events", ["job", "id"], unique=False)
+    op.create_index(
+        op.f("ix_events_job_events_kind_events_id"), "events", ["job", "kind", "id"], unique=False
+    )
