@@ -16,7 +16,7 @@ RUN pip install --no-cache-dir --constraint constraints.txt . \
     && useradd --create-home --uid 1000 charloom \
     && install -d -o charloom -m 700 /data
 
-USER charloom
+USER 1000
 WORKDIR /data
 ENV CHARLOOM_HOME=/data
 EXPOSE 8000

@@ -3,7 +3,7 @@ PORT ?= 8000
 BIN := .venv/bin
 PIP := $(BIN)/pip install --constraint constraints.txt
 
-.PHONY: install up demo test lint
+.PHONY: install up demo test test-install lint peers
 
 install: .venv/installed
 
@@ -14,7 +14,16 @@ demo: install
 	$(BIN)/charloom up --port $(PORT) --demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
+
+# Installs everything again, as the Dockerfile, a wheel and a git URL do.
+test-install: .venv/installed-dev
+	$(BIN)/pytest -m install
+
+# llama.cpp for the sampling benchmark, built for this processor.
+peers: install
+	$(PYTHON) -m venv .venv/peers
+	.venv/peers/bin/pip install --no-binary llama-cpp-python llama-cpp-python==0.3.38 gguf
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

@@ -7,6 +7,8 @@ x-charloom: &charloom
   restart: unless-stopped
   environment:
     CHARLOOM_TOKEN: ${CHARLOOM_TOKEN:-}
+    CHARLOOM_ALLOWED_HOSTS: api,${CHARLOOM_ALLOWED_HOSTS:-}
+    CHARLOOM_THREADS: ${CHARLOOM_THREADS:-}
     CHARLOOM_BROKER_URL: redis+socket:///run/redis/redis.sock
     CHARLOOM_DATABASE_URL: postgresql+psycopg://charloom@/charloom?host=/run/postgresql
   volumes:
@@ -31,9 +33,14 @@ services:
     <<: *charloom
     command: [charloom, worker]
     stop_grace_period: 60s # to save the running job
+    healthcheck:
+      test: [CMD, python, -P, -m, workers.health]
+      interval: 30s
+      start_period: 60s
 
   redis:
     image: redis:7-alpine
+    user: redis
     restart: unless-stopped
     network_mode: none
     # Nothing is saved: a lost wake-up is sent again.
@@ -45,6 +52,7 @@ services:
 
   postgres:
     image: postgres:15
+    user: postgres
     restart: unless-stopped
     network_mode: none
     environment:

@@ -3,18 +3,15 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
-from pathlib import Path
 
 from anyio import to_thread
 from fastapi import APIRouter, Depends, FastAPI
 from fastapi.security import HTTPBearer
-from fastapi.staticfiles import StaticFiles
-from starlette.responses import FileResponse, Response
-from starlette.types import Scope
 
 from api.errors import ErrorReply, handle_errors
 from api.guard import Guard
 from api.metrics import Timing
+from api.page import add_page
 from api.routers import (
     checkpoints,
     completions,
@@ -30,24 +27,7 @@ from api.services import Services
 from workers.settings import Settings
 from workers.store.store import SWEEP_SECONDS
 
-WEB = Path(__file__).parent / "web"
-PAGE_HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'self'; base-uri 'none'; object-src 'none'; form-action 'none'; "
-        "frame-ancestors 'none'"
-    ),
-    "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "same-origin",
-    "Cache-Control": "no-cache",
-}
 log = logging.getLogger(__name__)
-
-
-class Page(StaticFiles):
-    async def get_response(self, path: str, scope: Scope) -> Response:
-        response = await super().get_response(path, scope)
-        response.headers.update(PAGE_HEADERS)
-        return response
 
 
 def create_app(settings: Settings) -> FastAPI:
@@ -92,12 +72,7 @@ def create_app(settings: Settings) -> FastAPI:
     closed.include_router(health.closed)
     app.include_router(closed)
     app.include_router(health.router)
-
-    @app.get("/", include_in_schema=False)
-    def index() -> FileResponse:
-        return FileResponse(WEB / "index.html", headers=PAGE_HEADERS)
-
-    app.mount("/static", Page(directory=WEB))
+    add_page(app)
     return app
 
 

@@ -131,7 +131,8 @@ class Engine:
 
     def _admit(self) -> None:
         """Waits if there is nothing to do, or only for readers who are behind."""
-        busy = any(o.wanted or o.rows for ticket in self.tickets for o in ticket.orders)
+        orders = (order for ticket in self.tickets for order in ticket.orders)
+        busy = any(order.rows or (order.wanted and not order.done) for order in orders)
         patience = FLUSH_SECONDS if self.tickets else None
         while not (busy and self._arrivals.empty()):
             try:

@@ -15,6 +15,7 @@ from model_core.errors import InputError, TooLargeError
 from workers.retention import InUseError
 
 log = logging.getLogger(__name__)
+NO_DATABASE = "The database cannot be reached or written to."
 STATUS_HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
     429: {"Retry-After": "1"},
@@ -81,7 +82,7 @@ def handle_errors(app: FastAPI) -> None:
     @app.exception_handler(OperationalError)
     def no_database(_: Request, error: OperationalError) -> Response:
         log.warning("The database failed: %s", error.orig)
-        return error_response(503, "The database cannot be reached or written to.")
+        return error_response(503, NO_DATABASE)
 
     @app.exception_handler(OSError)
     def no_storage(request: Request, error: OSError) -> Response:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from types import FrameType
 
 import torch
+import torch._dynamo  # the first model to be sized would import it, on a request's time
 import uvicorn
 
 from api.app import create_app

@@ -11,10 +11,11 @@ from anyio import to_thread
 from fastapi import Request
 from fastapi.responses import StreamingResponse
 from fastapi.sse import format_sse_event
+from sqlalchemy.exc import OperationalError
 from starlette.types import Receive, Scope, Send
 
 from api.engine import Loaded
-from api.errors import ApiError, envelope
+from api.errors import NO_DATABASE, ApiError, envelope
 from api.services import Services
 from model_core.sampling.generation import Generation
 from model_core.sampling.writing import Piece
@@ -102,7 +103,8 @@ class Stream(StreamingResponse):
         try:
             async for chunk in chunks:
                 yield chunk
-        except ApiError as error:
+        except (ApiError, OperationalError) as failure:
+            error = failure if isinstance(failure, ApiError) else ApiError(503, NO_DATABASE)
             if self.media_type != "text/event-stream":
                 raise  # bare text can only say so by breaking off
             yield event(envelope(error.status_code, error.detail), "error")

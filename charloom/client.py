@@ -63,9 +63,7 @@ class Client(Connection):
                 for event in self.events("GET", f"/jobs/{job}/events", headers=headers):
                     after, deadline = event.id, None
                     yield event
-                unread = self.get(f"/jobs/{job}/history")["last_event_id"] > int(after)
-                if not unread and self.job(job)["status"] not in ("queued", "running"):
-                    return
+                return
             except UnreachableError:
                 deadline = deadline or time.monotonic() + patience
                 if time.monotonic() >= deadline:

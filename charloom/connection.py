@@ -25,9 +25,10 @@ class Connection:
         """By default, the server that runs from this machine's data folder."""
         settings = Settings()
         self.url = (url or settings.server_url()).rstrip("/")
+        self.token = token or settings.access_token()
         self.http = httpx.Client(
             base_url=f"{self.url}/v1",
-            headers={"Authorization": f"Bearer {token or settings.access_token()}"},
+            headers={"Authorization": f"Bearer {self.token}"},
             timeout=httpx.Timeout(None, connect=10),
             # A proxy from the environment must not be handed the token of a local server.
             trust_env=httpx.URL(self.url).host not in ("127.0.0.1", "localhost", "::1"),

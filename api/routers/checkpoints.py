@@ -1,9 +1,21 @@
+from typing import Annotated
+
 from anyio import to_thread
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Query, Request
 from fastapi.concurrency import contextmanager_in_threadpool
 from fastapi.responses import FileResponse
 
-from api.resources import Name, Page, PagingDep, Reply, Validated, find, find_checkpoint, page
+from api.resources import (
+    Name,
+    Page,
+    Paging,
+    PagingDep,
+    Reply,
+    Validated,
+    find,
+    find_checkpoint,
+    page,
+)
 from api.services import ServicesDep
 from api.uploads import form_schema, receive_form
 from model_core import checkpoint as files
@@ -26,6 +38,10 @@ class CheckpointReply(Reply, Validated):
     step: int
     unit: Unit
     train_seconds: float
+
+
+class CheckpointPaging(Paging):
+    imported: bool = False  # only those
 
 
 class ImportForm(Strict):
@@ -67,9 +83,12 @@ def _store(store: Store, upload: Upload, form: ImportForm) -> CheckpointReply:
 
 
 @router.get("/checkpoints")
-def list_checkpoints(paging: PagingDep, services: ServicesDep) -> Page[CheckpointReply]:
+def list_checkpoints(
+    paging: Annotated[CheckpointPaging, Query()], services: ServicesDep
+) -> Page[CheckpointReply]:
+    wanted = [Checkpoint.job.is_(None)] if paging.imported else []
     with services.store.transaction() as session:
-        rows, more = page(session, Checkpoint, paging)
+        rows, more = page(session, Checkpoint, paging, *wanted)
     return Page(data=[CheckpointReply.model_validate(row) for row in rows], has_more=more)
 
 

@@ -80,10 +80,10 @@ def create_job(
 
 @router.get("")
 def list_jobs(paging: Annotated[JobPaging, Query()], services: ServicesDep) -> Page[JobReply]:
+    """Newest first; with `status=queued`, in the order of the queue."""
+    wanted = [Job.status == paging.status] if paging.status else []
     with services.store.transaction() as session:
-        rows, more = page(
-            session, Job, paging, *[Job.status == paging.status] * bool(paging.status)
-        )
+        rows, more = page(session, Job, paging, *wanted, oldest_first=paging.status == "queued")
         return Page(data=describe(session, rows), has_more=more)
 
 

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
+from api.errors import ApiError
 from api.resources import find
 from api.services import ServicesDep
 from api.streaming import Stream, event
@@ -61,6 +62,7 @@ def follow_job(
             if (idle := idle + 1) % POLLS_PER_KEEPALIVE == 0:
                 yield KEEPALIVE_COMMENT
             await anyio.sleep(POLL_SECONDS)
+        raise ApiError(503, "The server is shutting down.")
 
     return Stream(events(last_event_id))
 

@@ -22,6 +22,7 @@ MAX_TOTAL_CHARS = 20_000_000
 MAX_TOTAL_LOGPROBS = 2_000_000
 TRIES_PER_RECORD = 20
 MIN_TRIES = 200
+MAX_WAITING_PIECES = 256  # each takes far more memory than its text
 
 
 Stops = Annotated[
@@ -126,7 +127,9 @@ class Generation:
     def absorb(self, pieces: Iterable[Piece]) -> list[Piece]:
         """What can be shown now. Samples are written side by side, and shown one after another."""
         for piece in pieces:
-            self._pieces[piece.sample].append(piece)
+            (parts := self._pieces[piece.sample]).append(piece)
+            if len(parts) > MAX_WAITING_PIECES and piece.sample != self.tries:
+                parts[:] = [_join(parts)]
         return list(self._ready())
 
     def _ready(self) -> Iterator[Piece]:

@@ -11,7 +11,7 @@ from model_core.sampling.writing import Piece, Writer
 from model_core.text.vocabulary import Vocabulary
 
 # An order whose reader is this far behind gives up its rows until the reader has caught up.
-MAX_UNREAD_PIECES = 20_000
+MAX_UNREAD_PIECES = 5000
 
 
 @dataclass(slots=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.special import log_softmax
+import torch
 
 from model_core.sampling.choice import Floats
 from model_core.text.characters import MARKER
@@ -30,7 +30,7 @@ class Piece(NamedTuple):
 
 
 def odds_of(logits: Floats, ids: Sequence[int], symbols: str, alternatives: int) -> list[Odds]:
-    logprobs = log_softmax(logits[: len(ids)], -1)
+    logprobs = torch.from_numpy(logits[: len(ids)]).log_softmax(-1).numpy()
     ranked = np.argsort(-logprobs)[:, : alternatives + 1].tolist()
     odds = []
     for row, id, best in zip(logprobs, ids, ranked, strict=True):

@@ -68,8 +68,8 @@ class Plan:
         layers, width = given.get("layers", size.layers), given.get("width", size.width)
         usual = width if "heads" in given or "width" in given else size.attention_width
         inner: int = given.get("attention_width", usual)
-        reading = self._reading(Size(layers, width, inner))
-        epochs = reading / self.characters
+        reading = self._reading(shape := Size(layers, width, inner))
+        epochs = reading / self.characters * self._crowding(shape)
         plain = not (given.get("memory") or given.get("compressed_memory"))
         return {
             "layers": layers,
@@ -95,7 +95,7 @@ class Plan:
 
     def training(self, model: ModelConfig) -> Fields:
         given, size = self.given, Size(model.layers, model.width, model.heads * model.head_size)
-        reading = self._reading(size)
+        reading, crowding = self._reading(size), self._crowding(size)
         # Small data and short budgets still get enough steps.
         wanted = STEP_CHARACTERS if given.get("steps") else reading**0.5 * (4 if self.on_gpu else 1)
         step = _power_of_two(
@@ -110,8 +110,10 @@ class Plan:
             "optimizer": "muon",
             "learning_rate": round(0.02 * min(128 / model.width, 1) ** 0.5, 4),
             "schedule": "linear_decay",
-            "weight_decay": _by_epochs(reading / self.characters, WEIGHT_DECAY),
-            "max_epochs": MAX_EPOCHS if given.get("seconds") else None,
+            "weight_decay": round(
+                crowding * _by_epochs(reading / self.characters, WEIGHT_DECAY), 2
+            ),
+            "max_epochs": self._max_epochs(size),
         }
 
     def _ngram(self) -> int:
@@ -130,8 +132,16 @@ class Plan:
         cost = _weights(size) + size.width * self.vocabulary_size + CHARACTER_COST
         return given["seconds"] * self.speed / cost
 
+    def _crowding(self, size: Size) -> float:
+        """With more weights than characters, a pass over the text counts for more than one."""
+        weights = _weights(size) + 2 * size.width * self.vocabulary_size
+        return float(np.clip((weights / self.characters) ** 0.5, 1, 1.6))
+
+    def _max_epochs(self, size: Size) -> float | None:
+        return round(MAX_EPOCHS / self._crowding(size), 1) if self.given.get("seconds") else None
+
     def _reading(self, size: Size) -> float:
-        cap = self.given.get("max_epochs", MAX_EPOCHS if self.given.get("seconds") else np.inf)
+        cap = self.given.get("max_epochs") or self._max_epochs(size) or np.inf
         return min(self._affordable(size), cap * self.characters)
 
 

@@ -1,14 +1,8 @@
-import os
-import shutil
-import subprocess
-import tempfile
-import uuid
-from pathlib import Path
 
 import pytest
-from sqlalchemy import create_engine
 
-from tests.service.processes import Service, eventually, program, running
+from tests.service.processes import Service
+from tests.service.servers import Postgres, Redis
 from tests.texts import names, prose
 
 
@@ -33,49 +27,16 @@ def names_job(service):
 
 @pytest.fixture(scope="session")
 def redis_url():
-    """On a socket, as in docker-compose.yml."""
-    with tempfile.TemporaryDirectory() as folder:
-        socket = Path(folder, "redis.sock")
-        with running(
-            [program("redis-server"), "--port", "0", "--unixsocket", socket, "--save", ""]
-        ):
-            eventually(socket.exists)
-            yield f"redis+socket://{socket}"
+    with Redis() as redis:
+        yield redis.url
 
 
 @pytest.fixture(scope="session")
-def postgres_folder():
-    binaries = Path(program("initdb", *Path("/usr/lib/postgresql").glob("*/bin"))).resolve().parent
-    user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
-    with tempfile.TemporaryDirectory() as folder:
-        if user:
-            shutil.chown(folder, user)
-        options = {"user": user, "cwd": folder}
-        create = [binaries / "initdb", "-U", "charloom", "-A", "trust", "-E", "UTF8", "-N", "data"]
-        subprocess.run(create, check=True, capture_output=True, **options)
-        with running([binaries / "postgres", "-D", "data", "-h", "", "-k", folder], **options):
-            ready = [
-                binaries / "pg_isready",
-                "-q",
-                "-h",
-                folder,
-                "-U",
-                "charloom",
-                "-d",
-                "postgres",
-            ]
-            eventually(lambda: subprocess.run(ready).returncode == 0)
-            yield folder
+def postgres():
+    with Postgres() as postgres:
+        yield postgres
 
 
 @pytest.fixture
-def postgres_url(postgres_folder):
-    url, name = (
-        f"postgresql+psycopg://charloom@/{{}}?host={postgres_folder}",
-        f"t{uuid.uuid4().hex}",
-    )
-    engine = create_engine(url.format("postgres"), isolation_level="AUTOCOMMIT")
-    with engine.connect() as connection:
-        connection.exec_driver_sql(f"CREATE DATABASE {name}")
-    engine.dispose()
-    return url.format(name)
+def postgres_url(postgres):
+    return postgres.new_database()

@@ -60,6 +60,8 @@ def running(command, **options):
 class Service:
     """`charloom up` or `serve` on a free port, and shorthands for its API."""
 
+    program, cwd = CHARLOOM, None
+
     def __init__(self, home, command="up", **settings):
         clean = {k: v for k, v in os.environ.items() if not k.startswith("CHARLOOM_")}
         ours = {f"CHARLOOM_{name.upper()}": str(value) for name, value in settings.items()}
@@ -68,8 +70,9 @@ class Service:
 
     def __enter__(self):
         self.process = psutil.Popen(
-            [CHARLOOM, *self.command, "--port", "0"],
+            [self.program, *self.command, "--port", "0"],
             env=self.env,
+            cwd=self.cwd,
             stdout=subprocess.PIPE,
             text=True,
             start_new_session=True,
@@ -81,6 +84,7 @@ class Service:
             base_url=f"{self.url}/v1",
             headers={"Authorization": f"Bearer {self.token}"},
             timeout=60,
+            limits=httpx.Limits(max_connections=None),
             trust_env=False,
         )
         return self
@@ -98,8 +102,9 @@ class Service:
 
     def cli(self, *arguments, status=0):
         done = subprocess.run(
-            [CHARLOOM, *map(str, arguments)],
+            [self.program, *map(str, arguments)],
             env=self.env,
+            cwd=self.cwd,
             capture_output=True,
             text=True,
             timeout=90,
@@ -128,7 +133,7 @@ class Service:
         headers = {"Last-Event-ID": str(after)}
         with self.http.stream("GET", f"/jobs/{job}/events", headers=headers) as response:
             for event in EventSource(response).iter_sse():
-                if event.data:
+                if event.data and event.event != "error":
                     yield int(event.id), event.event, json.loads(event.data)
 
     def wait_for(self, job, kind):
@@ -142,6 +147,10 @@ class Service:
 
     def checkpoints(self, job):
         return self.get(f"/jobs/{job}/checkpoints")["data"]
+
+    def metric(self, name):
+        lines = self.http.get(f"{self.url}/metrics").text.splitlines()
+        return next(float(line.split()[-1]) for line in lines if line.startswith(f"{name} "))
 
     def text(self, checkpoint, **options):
         return self.post("/generate", checkpoint=checkpoint, **options)["data"][0]["text"]

@@ -1,8 +1,11 @@
+import csv
 import json
 import re
 import socket
 import subprocess
 import sys
+
+import pytest
 
 from charloom.cli.terminal import harmless
 from tests.service.processes import TINY, Service
@@ -39,6 +42,32 @@ def test_train_a_folder_then_sample_score_list_and_delete(service, tmp_path):
     assert service.checkpoints(job)[0]["id"] in service.cli("checkpoints", job).stdout
     service.cli("delete", job)
     assert f"There is no job '{job}'" in service.cli("sample", job, status=1).stderr
+
+
+def test_a_checkpoint_moves_and_runs_with_no_server(service, names_job, tmp_path):
+    file, lines, table = (tmp_path / name for name in ("m.safetensors", "lines.txt", "out.csv"))
+    service.cli("download", names_job["id"], file)
+    imported = service.cli("import", file).stdout.strip()
+    nowhere = Service(tmp_path / "no server")
+    options = "-n", 5, "-t", 1, "--seed", 3
+    assert (
+        nowhere.cli("sample", file, *options).stdout
+        == service.cli("sample", imported, *options).stdout
+    )
+
+    lines.write_text("karimo\r\n=1+1\r\n\r\nkakkk\r\n", encoding="utf-16")
+    nowhere.cli("score", file, lines, "-o", table)
+    rows = list(csv.DictReader(table.read_text("utf-8-sig").splitlines()))
+    assert [(r["number"], r["text"]) for r in rows] == [
+        ("2", "'=1+1"),
+        ("3", "kakkk"),
+        ("1", "karimo"),
+    ]
+    ranked = map(
+        json.loads, service.cli("score", imported, lines, "--format", "jsonl").stdout.splitlines()
+    )
+    assert [r["loss"] for r in ranked] == pytest.approx([float(r["loss"]) for r in rows], abs=1e-4)
+    assert "not a Charloom" in service.cli("import", lines, status=1).stderr
 
 
 def test_compare(service, tmp_path):

@@ -90,7 +90,7 @@ class Store:
         copies = self.blobs.copies()
         with self.transaction() as session:
             session.execute(delete(Receipt).where(Receipt.created_at < Now() - RECEIPT_SECONDS))
-            wanted = _owned_keys(session) if copies else set()
+            wanted = owned_keys(session) if copies else set()
         for key in set(copies) - wanted:
             self.blobs.drop_copy(key)
 
@@ -107,7 +107,7 @@ def discard(session: Session, keys: Iterable[str]) -> None:
         session.merge(Garbage(key=key, due=0))
 
 
-def _owned_keys(session: Session) -> set[str]:
+def owned_keys(session: Session) -> set[str]:
     keys = set(session.scalars(select(Garbage.key)))
     keys.update(map(dataset_key, session.scalars(select(Dataset.id))))
     keys.update(map(weights_key, session.scalars(select(Checkpoint.id))))

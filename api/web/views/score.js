@@ -1,0 +1,50 @@
+import { post } from "../api.js";
+import { surprise } from "../parts/characters.js";
+import { Picker, useCheckpoint, WithModels } from "../parts/picker.js";
+import { amend, count, Field, fixed, Heading, html, percent, Problem, Table, useAction, useState } from "../ui.js";
+
+const PAGE = 100;
+const MOST_COLOURED = 1000;
+
+export function Score({ params }) {
+  return html`
+    <${Heading} title="Score">Which lines would the model least expect? Odd ones come first.<//>
+    <${WithModels} chosen=${params.checkpoint}>${(models, chosen) => html`<${Form} ...${{ models, chosen }} />`}<//>`;
+}
+
+function Form({ models, chosen }) {
+  const [text, setText] = useState("");
+  const [ranked, setRanked] = useState(null);
+  const [shown, setShown] = useState(PAGE);
+  const action = useAction();
+  const checkpoint = useCheckpoint(chosen);
+
+  async function score() {
+    // As a dataset's records are read.
+    const texts = text.normalize("NFC").split("\n").map((line) => line.trimEnd()).filter(Boolean);
+    const { data } = await post("score", { checkpoint: chosen, texts });
+    setRanked(data.map((found, index) => ({ ...found, text: texts[index] })).sort((a, b) => b.loss - a.loss));
+    setShown(PAGE);
+  }
+
+  return html`
+    <form class="card" onSubmit=${action.submit(score)}>
+      <${Picker} models=${models} value=${chosen} checkpoint=${checkpoint} onChange=${(id) => amend("score", { checkpoint: id })} />
+      <${Field} label="Lines to score" rows="6" value=${text} onChange=${setText} placeholder="One on each line" />
+      <${Problem} error=${action.error} />
+      <div class="actions"><button class="primary" disabled=${action.busy || !text.trim()}>${action.busy ? "Scoring…" : "Score"}</button></div>
+    </form>
+    ${ranked && html`<section class="card">
+      <${Table} label="Ranked lines" columns=${["Rank", "Loss", "Line; darker characters are more surprising"]}>
+        ${ranked.slice(0, shown).map((line, index) => html`<tr><td>${index + 1}</td><td>${fixed(line.loss)}</td><td class="line"><${Line} ...${line} /></td></tr>`)}
+      <//>
+      ${ranked.length > shown && html`<div class="actions"><button onClick=${() => setShown(shown + 5 * PAGE)}>Show more of ${count(ranked.length)}</button></div>`}
+    </section>`}`;
+}
+
+function Line({ text, logprobs, end_logprob }) {
+  const characters = [...text];
+  const mark = (character, logprob) => html`<span class=${surprise(logprob)} title=${percent(Math.exp(logprob))}>${character}</span>`;
+  const coloured = characters.slice(0, MOST_COLOURED).map((character, index) => mark(character, logprobs[index]));
+  return html`${coloured}${characters.slice(MOST_COLOURED).join("")}${end_logprob != null && mark("↵", end_logprob)}`;
+}
