@@ -21,7 +21,7 @@ from model_core.sampling.scoring import Scoring
 from model_core.sampling.writing import Odds, Piece
 from workers.store.tables import Checkpoint, Json
 
-router = APIRouter(tags=["openai"])
+router = APIRouter(tags=["OpenAI"])
 
 
 @router.get("/models")

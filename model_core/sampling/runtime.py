@@ -17,12 +17,12 @@ from onnx.external_data_helper import set_external_data
 from torch import Tensor, nn
 from torch.func import functional_call
 
+from model_core.children import child, end_with_parent
 from model_core.config import ModelConfig
 from model_core.device import cores
 from model_core.nn.model import Transformer
 from model_core.sampling.step import Runner, Step
 
-EXPORT_SECONDS = 600
 MAX_THREADS = 4
 
 
@@ -70,10 +70,11 @@ def graph_file(model: Transformer, folder: Path) -> Path:
     path = folder / f"{hashlib.sha256(repr(facts).encode()).hexdigest()[:32]}.onnx"
     if not path.exists():
         folder.mkdir(exist_ok=True)
-        command = [sys.executable, "-P", "-m", __name__, *arguments, str(path)]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=EXPORT_SECONDS)
-        if done.returncode:
-            raise RuntimeError(f"The export failed: {done.stderr[-2000:]}")
+        with child(__name__, *arguments, str(path), stderr=subprocess.PIPE) as exporter:
+            assert exporter.stderr
+            complaints = exporter.stderr.read().decode(errors="replace")
+        if not path.exists():
+            raise RuntimeError(f"The export failed: {complaints[-2000:]}")
     return path
 
 
@@ -108,4 +109,5 @@ def load(model: Transformer, path: Path) -> Runner:
 
 if __name__ == "__main__":
     os.nice(10)
+    end_with_parent()
     export(ModelConfig.model_validate_json(sys.argv[1]), int(sys.argv[2]), Path(sys.argv[3]))

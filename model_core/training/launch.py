@@ -1,17 +1,15 @@
 """From files to a trainer, with a process for each further device."""
 
-import os
-import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from threading import Thread
 
 import torch
 
 from model_core.checkpoint import Checkpoint
+from model_core.children import child, end_with_parent
 from model_core.config import DeviceKind, JobConfig, Strict
 from model_core.text.corpus import Corpus
 from model_core.text.split import make_split
@@ -36,12 +34,9 @@ class Launch(Strict):
             if (size := self.config.training.devices) > 1:
                 meeting = Path(stack.enter_context(TemporaryDirectory()), "meeting")
             for rank in range(1, size):
-                command = [sys.executable, "-P", "-m", __name__, str(meeting), str(rank)]
-                helper = stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE))
-                stack.callback(helper.kill)
+                helper = stack.enter_context(child(__name__, str(meeting), str(rank)))
                 assert helper.stdin
                 helper.stdin.write(f"{self.model_dump_json()}\n".encode())
-                helper.stdin.flush()
             trainer = self._build(meeting, 0)
             stack.callback(trainer.team.leave)
             yield trainer
@@ -65,8 +60,7 @@ class Launch(Strict):
 
 def _help(meeting: Path, rank: int) -> None:
     launch = Launch.model_validate_json(sys.stdin.buffer.readline())
-    # Its input closes however rank 0 ends.
-    Thread(target=lambda: os._exit(len(os.read(0, 1))), daemon=True).start()
+    end_with_parent()
     trainer = launch._build(meeting, rank)
     for command in trainer.team.commands():
         if command == "gather":

@@ -7,9 +7,11 @@ import socket
 import subprocess
 import tempfile
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
-import httpx
+from obstore.exceptions import BaseError
+from obstore.store import S3Store
 from sqlalchemy import create_engine
 
 from tests.service.processes import eventually, program
@@ -32,7 +34,11 @@ class Server:
     def start(self):
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         self.process = subprocess.Popen(self.command, cwd=self.folder, **quiet, **self.options)
-        eventually(self.ready)
+        try:
+            eventually(self.ready)
+        except AssertionError:
+            self.stop()
+            raise
 
     def stop(self):
         self.process.send_signal(self.stop_signal)
@@ -92,26 +98,33 @@ class Seaweed(Server):
         for listener in listeners:
             listener.close()
         self.endpoint = f"http://127.0.0.1:{ports['s3.port']}"
-        self.environment = {
+        keys = {name: uuid.uuid4().hex for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")}
+        self.environment = keys | {
             "AWS_ENDPOINT": self.endpoint,
             "AWS_ALLOW_HTTP": "true",
             "AWS_REGION": "us-east-1",
-            # Without this, the client would go looking for credentials elsewhere.
-            "AWS_SKIP_SIGNATURE": "true",
             "NO_PROXY": "127.0.0.1",
         }
-        self.options = {"env": {"HOME": str(self.folder)}}
+        self.options = {"env": keys | dict.fromkeys(["HOME", "TMPDIR"], str(self.folder))}
         fixed = ["-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3", "-master.telemetry=false"]
         small = ["-master.volumeSizeLimitMB=16", "-volume.max=50", "-volume.minFreeSpace=0"]
         unused = ["-s3.port.iceberg=0"]
         numbered = [f"-{name}={port}" for name, port in ports.items()]
         return [program("weed"), "server", *fixed, *small, *unused, *numbered]
 
-    def ready(self):
-        try:
-            return httpx.put(f"{self.endpoint}/bucket", trust_env=False).is_success
-        except httpx.TransportError:
-            return False
+    def bucket(self):
+        """SeaweedFS makes it on the first write."""
+        settings = {
+            name.lower(): self.environment[name] for name in self.environment if "AWS" in name
+        }
+        options = {"allow_http": settings.pop("aws_allow_http")}
+        return S3Store(
+            "bucket", config=settings, client_options=options, retry_config={"max_retries": 0}
+        )
 
-    def listing(self):
-        return httpx.get(f"{self.endpoint}/bucket?list-type=2", trust_env=False).text
+    def ready(self):
+        with suppress(BaseError):
+            return self.bucket().put("ready", b"1")
+
+    def keys(self, prefix):
+        return [entry["path"] for entry in self.bucket().list(prefix).collect()]

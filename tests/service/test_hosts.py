@@ -30,12 +30,12 @@ def test_two_apis_and_a_worker_with_separate_folders(
             first.post(f"/jobs/{job}/cancel")
             best = first.finish(job, "cancelled")["best_checkpoint"]
             assert first.text(job, max_chars=40) == second.text(job, max_chars=40)
-            assert best in s3.listing()
+            assert f"data/checkpoints/{best}/model.safetensors" in s3.keys("data")
 
             for path in (f"/jobs/{job}", f"/datasets/{dataset}"):
                 assert first.http.delete(path).status_code == 204
             refusal(second.http.post("/generate", json={"checkpoint": best}), 404)
-            assert "<Size>" not in s3.listing().replace("<Size>0<", "")
+            assert s3.keys("data") == []
         for name in "bc":
             Store(Settings(home=tmp_path / name, **urls)).sweep()
             assert not list((tmp_path / name / "copies").glob("*/*"))

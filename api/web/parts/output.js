@@ -1,7 +1,7 @@
 // One checkpoint's answer to one request, as it streams.
 
 import { ApiError, events, save } from "../api.js";
-import { count, html, percent, Problem, useAction, useEffect, useMemo, useState, visible } from "../ui.js";
+import { count, html, percent, Problem, useAction, useEffect, useMemo, useRef, useState, visible } from "../ui.js";
 import { Characters, surprise } from "./characters.js";
 
 const RECORDS_SHOWN = 1000;
@@ -9,6 +9,8 @@ const RECORDS_SHOWN = 1000;
 export function Output({ title, body, records, signal, onEnd, onWarmer }) {
   const action = useAction();
   const [, redraw] = useState(0);
+  const card = useRef(null);
+  useEffect(() => void card.current.scrollIntoView({ block: "nearest" }), []);
   // These grow in place: copying them for each piece would cost more than all else.
   const got = useMemo(() => {
     const prompt = [...(body.prompt ?? "")];
@@ -38,7 +40,7 @@ export function Output({ title, body, records, signal, onEnd, onWarmer }) {
 
   const looped = got.reply?.data.some((sample) => sample.loop);
   const alike = got.reply && records && body.n > 1 && !body.temperature;
-  return html`<section class="card output" aria-label=${title} aria-busy=${Boolean(action.busy)}>
+  return html`<section ref=${card} class="card output" aria-label=${title} aria-busy=${Boolean(action.busy)}>
     <h2>${title}</h2>
     <${Problem} error=${action.error} />
     ${records ? html`<${Records} got=${got} />` : html`<${Prose} got=${got} coloured=${"logprobs" in body} />`}
@@ -65,7 +67,7 @@ function Prose({ got, coloured }) {
       ${odds
         ? Object.entries({ ...odds.top, [chosen]: odds.logprob }).sort((a, b) => b[1] - a[1]).map(([character, logprob]) => html`
           <span class=${character === chosen ? "chosen" : ""}><kbd>${visible(character)}</kbd> ${percent(Math.exp(logprob))}</span>`)
-        : "Darker means less likely. Point at a character, or use the arrow keys, to see the alternatives."}
+        : "More colour means less likely. Point at a character, or use the arrow keys, to see the alternatives."}
     </p>`}
     ${copy?.length > 0 && html`<small><span class="copied">Underlined</span>: the longest passage that is in the training text, ${count(copy.length)} characters.</small>`}`;
 }

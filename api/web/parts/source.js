@@ -43,8 +43,8 @@ export function Source({ dataset, onDataset }) {
   const tabular = files && (options.column || wrong("column") || dataset?.files.some((file) => file.column));
 
   return html`
-    <div class="drop ${over ? "over" : ""}" onDragOver=${hover(true)} onDragLeave=${hover(false)} onDrop=${drop}>
-      <p><strong>Drop text files here</strong><br />Prose, a list of names, a CSV or a spreadsheet</p>
+    <div class="drop ${over ? "over" : ""} ${dataset ? "used" : ""}" onDragOver=${hover(true)} onDragLeave=${hover(false)} onDrop=${drop}>
+      <p><strong>Drop text files here</strong><span><br />Prose, a list of names, a CSV or a spreadsheet</span></p>
       <${FileButton} label="Choose files" multiple primary=${!dataset} onFiles=${(chosen) => read(chosen)} />
       <p class="examples">or try
         ${examples.data?.data.map(({ id, description }) => html`

@@ -3,6 +3,7 @@ import { Advanced, isFieldError, overrides, PRESETS, typed, useFields } from "..
 import { Source } from "../parts/source.js";
 import { Field, go, Heading, html, link, Problem, useAction, useState } from "../ui.js";
 
+const CURVE_POINTS = 30;
 const PRESET = { name: "preset", type: "string", choices: PRESETS.map(([name]) => name) };
 
 export function Compare() {
@@ -19,7 +20,9 @@ export function Compare() {
   async function start() {
     const tried = vary.values.split(",").map((value) => value.trim()).filter(Boolean).map((value) => typed(field, value));
     const request = { dataset: dataset.id, preset: values.preset, vary: { [vary.name]: tried }, seeds: Number(vary.seeds) };
-    go(`experiments/${(await post("experiments", { ...request, ...overrides(fields, values) })).id}`);
+    const { model, training } = overrides(fields, values);
+    if (training.steps > 0) training.metrics_every ??= Math.ceil(training.steps / CURVE_POINTS);
+    go(`experiments/${(await post("experiments", { ...request, model, training })).id}`);
   }
   const choose = (name) => setVary({ ...vary, name, values: variable.find((other) => other.name === name).choices?.join(", ") ?? "" });
 

@@ -35,7 +35,7 @@ function Form({ models, chosen }) {
       <div class="actions"><button class="primary" disabled=${action.busy || !text.trim()}>${action.busy ? "Scoring…" : "Score"}</button></div>
     </form>
     ${ranked && html`<section class="card">
-      <${Table} label="Ranked lines" columns=${["Rank", "Loss", "Line; darker characters are more surprising"]}>
+      <${Table} label="Ranked lines" columns=${["Rank", "Loss", "Line, coloured by surprise"]}>
         ${ranked.slice(0, shown).map((line, index) => html`<tr><td>${index + 1}</td><td>${fixed(line.loss)}</td><td class="line"><${Line} ...${line} /></td></tr>`)}
       <//>
       ${ranked.length > shown && html`<div class="actions"><button onClick=${() => setShown(shown + 5 * PAGE)}>Show more of ${count(ranked.length)}</button></div>`}

@@ -68,6 +68,6 @@ function describe(job, latest) {
   if (job.status === "queued") {
     return `Number ${job.queue_position} in the queue${job.workers_alive ? "" : ", and no worker that can take it is alive"}.`;
   }
-  if (job.status === "running") return latest ? `About ${duration(latest.seconds_left)} left on ${job.device}.` : "Starting.";
+  if (job.status === "running") return latest ? `About ${duration(latest.seconds_left)} left (${job.device}).` : "Starting.";
   return `Trained for ${duration(job.train_seconds)}.`;
 }
