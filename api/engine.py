@@ -19,7 +19,8 @@ from model_core.sampling.orders import Order
 
 LOADED_MODELS = 8
 MEMORY_SHARE = 0.25
-FLUSH_SECONDS = 0.02  # a request's text is sent at once, and then this often
+# A request's text is sent at once, and then at gaps that grow with the crowd: each costs time.
+FLUSH_SECONDS, FLUSH_SECONDS_EACH, LONGEST_FLUSH_SECONDS = 0.03, 0.004, 0.25
 HOT_SECONDS = 0.25  # a model that has been this busy moves to ONNX Runtime
 log = logging.getLogger(__name__)
 
@@ -120,11 +121,11 @@ class Engine:
             self._admit()
             for model in dict.fromkeys(ticket.model for ticket in self.tickets):
                 self._step(model)
-            now = time.perf_counter()
+            now, crowd = time.perf_counter(), FLUSH_SECONDS_EACH * len(self.tickets)
             for ticket in self.tickets:
                 ticket.done = bool(ticket.error) or all(order.done for order in ticket.orders)
                 if ticket.done or (now >= ticket.due and any(o.pieces for o in ticket.orders)):
-                    ticket.due = now + FLUSH_SECONDS
+                    ticket.due = now + min(FLUSH_SECONDS + crowd, LONGEST_FLUSH_SECONDS)
                     if not ticket.loop.is_closed():
                         ticket.loop.call_soon_threadsafe(ticket.news.set)
             self.tickets = [ticket for ticket in self.tickets if not ticket.done]

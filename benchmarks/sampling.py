@@ -85,7 +85,7 @@ def against_llama(bench: Bench, dataset: str, python: str) -> list[str]:
     checkpoints = []
     for name, (shape, seconds) in SHAPES.items():
         model = dict(zip(("layers", "width", "heads", "ff_width"), shape, strict=True))
-        model |= {"context": 128, "local_layers": 0}
+        model |= {"context": 256, "local_layers": 0}
         checkpoint = bench.trained(dataset, model=model, seconds=seconds, validation_fraction=0.005)
         row(
             f"{name}, first character, never loaded",
@@ -132,7 +132,7 @@ def latencies(bench: Bench, dataset: str, checkpoint: str, server: psutil.Proces
 
 def names(bench: Bench, path: Path) -> None:
     checkpoint = bench.trained(
-        bench.client.upload(path, unit="line")["id"], epochs=4, model={"layers": 3}
+        bench.client.upload(path, unit="line")["id"], epochs=4, model={"layers": 3, "width": 96}
     )
     began = time.perf_counter()
     texts = [s["text"] for s in bench.client.generate(checkpoint, n=100_000, temperature=1)]

@@ -70,7 +70,7 @@ class Relative(nn.Module):
 
     def forward(self, query: Tensor, behind: Tensor) -> tuple[Tensor, Tensor]:
         """The query to match keys with, and the scaled bias [batch, heads, queries, keys]."""
-        scale, keys = query.shape[-1] ** -0.5, min(behind.shape[-1], self.R.shape[1])
+        scale, keys = query.shape[-1] ** -0.5, torch.sym_min(behind.shape[-1], self.R.shape[1])
         by_distance = torch.einsum("bhqd,hrd->bhqr", query, self.R[:, :keys] * scale)
         by_distance = by_distance + self.S[..., :keys].type_as(query) * scale
         bias = by_distance.gather(-1, behind.expand(*query.shape[:3], -1))

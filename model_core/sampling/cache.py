@@ -15,7 +15,8 @@ from model_core.sampling.step import Arrays, Runner, Step
 from model_core.text.characters import Ids
 
 MAX_ROWS = 256
-MAX_FLOATS = 2**25
+MAX_FLOATS = 2**26
+SLOT_STEP = 16
 
 
 @dataclass(slots=True)
@@ -27,7 +28,8 @@ class Reading:
     read: int = 0  # how many of them are in the cache
     slots: int = 0  # how many `memory` takes
     earlier: list[int] = field(default_factory=list)  # the few tokens before the segment
-    traces: list[Arrays] = field(default_factory=list)  # what memory will be given of the segment
+    # What memory will be given of the segment, each with the cache's width at the time.
+    traces: list[tuple[int, Arrays]] = field(default_factory=list)
 
 
 @torch.inference_mode()
@@ -49,9 +51,11 @@ class Cache:
         self.model, self.config = model, model.config
         self.step = Step(model)
         self.runner: Runner = self.step.run
-        self.row_floats = self.step.blank_cache(1)[0].size
+        widest = self.config.slots + 2 * SLOT_STEP  # padding can run past a segment's end
+        self.row_floats = self.step.blank_cache(1, widest)[0].size
         self.capacity = max(min(MAX_FLOATS // self.row_floats, rows), 1)
-        self.stored, self.last = self.step.blank_cache(self.capacity)
+        self._room, self.last = self.step.blank_cache(self.capacity, widest)
+        self.stored = self._room
         self.readings: list[Reading] = []
 
     def add(self, reading: Reading) -> None:
@@ -81,19 +85,22 @@ class Cache:
         onward, start = np.arange(length), np.array(starts)
         recent = np.array(tokens).take(onward[:, None] + np.arange(back, -1, -1), 1)
 
+        needed = max(reading.slots + reading.read for reading in self.readings)
+        self._fit(max(needed, max(starts)[0] + length))
         stored = self.stored[:, rows]
         logits, new, *traces = self.runner([recent, start, self.last[rows], *stored])
         new = new.reshape(len(feeds), len(stored), config.heads, length, -1)
         if len(feeds) == 1:
             stored[:, 0, :, starts[0][0] : starts[0][0] + length] = new[0]
         else:
-            slots = np.minimum(start[:, :1] + onward, config.slots)
+            slots = start[:, :1] + onward
             stored[:, np.arange(len(feeds))[:, None], :, slots] = new.transpose(0, 3, 1, 2, 4)
         return [logits, *traces]
 
     def keep(self, first: int, counts: list[int], traces: Arrays) -> None:
         """Count the first few tokens of each row of the last run as read; the rest were wrong."""
         config, rows = self.config, slice(first, first + len(counts))
+        width = self.stored.shape[3]
         if config.shift:
             newest = traces[0][range(len(counts)), [count - 1 for count in counts]]
             self.last[rows] = newest.reshape(len(counts), -1, config.width)
@@ -101,9 +108,19 @@ class Cache:
             reading = self.readings[first + index]
             reading.read += count
             if config.has_memory:
-                reading.traces.append([trace[index, :count] for trace in traces])
+                reading.traces.append((width, [trace[index, :count] for trace in traces]))
             if reading.read == config.context:
                 self._turn(first + index)
+
+    def _fit(self, slots: int, shrink: bool = True) -> None:
+        """Attention reads every slot of a row, used or not, so rows are kept as short as can be."""
+        parts, rows, heads, width, size = self.stored.shape
+        if slots > width or (shrink and slots < width - 3 * SLOT_STEP):
+            kept = self.stored[:, : len(self.readings), :, :slots].copy()
+            width = -(-slots // SLOT_STEP) * SLOT_STEP
+            room = self._room.reshape(parts, -1)[:, : rows * heads * width * size]
+            self.stored = room.reshape(parts, rows, heads, width, size)
+            self.stored[:, : len(self.readings), :, : kept.shape[3]] = kept
 
     def _turn(self, row: int) -> None:
         """The segment is full: commit it or, without memory, keep its newest half."""
@@ -116,7 +133,7 @@ class Cache:
     @torch.inference_mode()
     def _committed(self, reading: Reading) -> State:
         config, memory = self.config, reading.memory
-        rows = self._tensor(np.concatenate([trace[0] for trace in reading.traces]))
+        rows = self._tensor(np.concatenate([trace[0] for _, trace in reading.traces]))
         drawn = self._drawn(reading) if config.tracks_usage else [None] * config.layers
         parts = zip(memory.layers, rows.split(config.width, -1), drawn, strict=True)
         layers = tuple(layer.remember(new, weights) for layer, new, weights in parts)
@@ -126,8 +143,8 @@ class Cache:
     def _drawn(self, reading: Reading) -> list[Any]:
         """For each layer, the attention that each slot drew from the segment."""
         total = np.zeros((self.config.layers, reading.slots + reading.read), np.float32)
-        slot, stored = reading.slots, self.config.slots + 1
-        for _, weights in reading.traces:
+        slot = reading.slots
+        for stored, (_, weights) in reading.traces:
             summed, count = weights.sum(0).reshape(len(total), -1), len(weights)
             total[:, :slot] += summed[:, :slot]
             total[:, slot : slot + count] += summed[:, stored : stored + count]
@@ -141,6 +158,7 @@ class Cache:
         if not self.config.has_memory:
             return
         reading.slots, reading.earlier = reading.memory.slots, reading.memory.history[0].tolist()
+        self._fit(reading.slots, shrink=False)
         with torch.inference_mode():
             for index, layer in enumerate(reading.memory.layers):
                 past = self.model.blocks[index].recall(layer, fold=False)

@@ -42,16 +42,16 @@ class Weightless(nn.Module):
 
 def export(config: ModelConfig, vocabulary_size: int, path: Path) -> None:
     step = Step(Transformer(config, vocabulary_size)).eval().requires_grad_(False)
-    cache, last = map(torch.from_numpy, step.blank_cache(2))
+    cache, last = map(torch.from_numpy, step.blank_cache(2, 5))
     recent, starts = torch.zeros(2, 3, config.ngram).long(), torch.zeros(2, 2).long()
     inputs = [recent, starts, last, *(part.clone() for part in cache)]
     weights = [weight.detach() for weight in step.parameters()]
     free = torch.export.Dim.DYNAMIC
-    shapes = [{0: free, 1: free}, *[{0: free}] * (len(inputs) - 1), *[None] * len(weights)]
+    shapes = [{0: free, 1: free}, {0: free}, {0: free}, *[{0: free, 2: free}] * len(cache)]
     program = torch.onnx.export(
         Weightless(step).eval(),
         (*inputs, *weights),
-        dynamic_shapes=(tuple(shapes),),
+        dynamic_shapes=((*shapes, *[None] * len(weights)),),
         opset_version=23,
         verbose=False,
     )

@@ -24,10 +24,10 @@ class Step(nn.Module):
         self.attending = config.layers - config.local_layers
         self.branches = (config.layers + self.attending) * config.shift
 
-    def blank_cache(self, rows: int) -> Arrays:
-        """Keys and values, with a spare slot for what overflows; each branch's last input."""
+    def blank_cache(self, rows: int, slots: int) -> Arrays:
+        """Keys and values; each branch's last input."""
         config = self.config
-        shape = (2 * self.attending, rows, config.heads, config.slots + 1, config.head_size)
+        shape = (2 * self.attending, rows, config.heads, slots, config.head_size)
         last = (rows, max(self.branches, 1), config.width)
         return [np.zeros(shape, np.float32), np.zeros(last, np.float32)]
 
@@ -40,7 +40,7 @@ class Step(nn.Module):
         config, limit = self.config, self.config.slots - 1
         onward = torch.arange(recent.shape[1], device=recent.device)
         slots, depth = starts[:, :1] + onward, starts[:, 1:] + onward
-        stored = torch.arange(config.slots + 1, device=recent.device)
+        stored = torch.arange(cache[0].shape[2], device=recent.device)
         ahead_of_all = 2**20
         places = Places.of(slots, depth, torch.where(stored < starts[:, :1], stored, ahead_of_all))
         # Padding can run past the tables' ends.
