@@ -5,6 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, cast
 
+import torch
 from pydantic import ValidationError
 
 from charloom.connection import given
@@ -23,6 +24,7 @@ class LocalModel:
         self.vocabulary = self.checkpoint.header.vocabulary
 
     def stream_events(self, **fields: Any) -> Iterator[Event]:
+        torch.set_num_threads(1)  # a character is too little work to share out
         try:
             options = GenerationOptions.model_validate(given(fields))
         except ValidationError as error:

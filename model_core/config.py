@@ -61,6 +61,10 @@ class ModelConfig(Strict):
         return self.memory + self.compressed_memory > 0
 
     @property
+    def uses_bptt(self) -> bool:
+        return self.compressed_memory > 0 and self.compression_loss == "bptt"
+
+    @property
     def tracks_usage(self) -> bool:
         return self.compressed_memory > 0 and self.compression == "most_used"
 

@@ -12,8 +12,10 @@ CONTEXTS = (-8, -6, -4, -3, -2, -1)
 MAX_ENTRIES = 300_000
 MAX_FLOATS = 2**25
 MAX_LENGTH = 10
-# Costs in multiply-adds, roughly: the Python around a step, a row and a token; a float from memory.
-STEP_COST, ROW_COST, TOKEN_COST, FETCH_COST = 15e6, 1.2e6, 0.2e6, 6
+# Rough costs in multiply-adds: of the Python around a step, a row, a draft and a token,
+STEP_COST, ROW_COST, DRAFT_COST, TOKEN_COST = 15e6, 0.5e6, 0.5e6, 0.3e6
+# and of fetching a float from memory.
+FETCH_COST = 6
 
 
 class Drafter:
@@ -61,7 +63,8 @@ class Drafter:
 @lru_cache(4096)
 def _best_length(rows: int, accuracy: float, weights: int, row_floats: int) -> int:
     def speed(length: int) -> float:
-        row = ROW_COST + FETCH_COST * row_floats + length * (TOKEN_COST + weights)
+        row = ROW_COST + FETCH_COST * row_floats / 2  # on average, half of it is filled
+        row += DRAFT_COST * (length > 1) + length * (TOKEN_COST + weights)
         kept = sum(accuracy**guesses for guesses in range(length))
         return kept / (STEP_COST + FETCH_COST * weights + rows * row)
 

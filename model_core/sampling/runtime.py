@@ -11,7 +11,6 @@ import sys
 from pathlib import Path
 
 import onnx
-import onnxruntime
 import torch
 from onnx.external_data_helper import set_external_data
 from torch import Tensor, nn
@@ -40,7 +39,13 @@ class Weightless(nn.Module):
         return functional_call(step, weights, inputs[: -len(names)])
 
 
+def _forbid_telemetry() -> None:
+    """ONNX Runtime reports to its maker from its import on. Only this variable stops all of it."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+
 def export(config: ModelConfig, vocabulary_size: int, path: Path) -> None:
+    _forbid_telemetry()
     step = Step(Transformer(config, vocabulary_size)).eval().requires_grad_(False)
     cache, last = map(torch.from_numpy, step.blank_cache(2, 5))
     recent, starts = torch.zeros(2, 3, config.ngram).long(), torch.zeros(2, 2).long()
@@ -79,6 +84,9 @@ def graph_file(model: Transformer, folder: Path) -> Path:
 
 
 def load(model: Transformer, path: Path) -> Runner:
+    _forbid_telemetry()
+    import onnxruntime
+
     graph = onnx.load(path)
     weights = [weight.detach().numpy() for weight in model.parameters()]
     names = [port.name for port in graph.graph.input]
@@ -93,7 +101,6 @@ def load(model: Transformer, path: Path) -> Runner:
         set_external_data(stub, "memory")
         stub.ClearField("raw_data")
 
-    onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     values = [onnxruntime.OrtValue.ortvalue_from_numpy(weight) for weight in given.values()]
     options.add_external_initializers(list(given), values)

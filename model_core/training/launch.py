@@ -40,6 +40,7 @@ class Launch(Strict):
             trainer = self._build(meeting, 0)
             stack.callback(trainer.team.leave)
             yield trainer
+            trainer.team.dismiss()
 
     def _build(self, meeting: Path | None, rank: int) -> Trainer:
         training, team = self.config.training, Team()
@@ -68,6 +69,7 @@ def _help(meeting: Path, rank: int) -> None:
             trainer.team.gather(trainer.state)
         else:
             trainer.step(command)
+    trainer.team.leave()
 
 
 if __name__ == "__main__":

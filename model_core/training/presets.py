@@ -16,17 +16,16 @@ from model_core.config import (
     TrainingConfig,
 )
 from model_core.errors import InputError
-from model_core.sizes import MAX_PARAMETERS, count_parameters, gigabytes, training_bytes
 from model_core.text.characters import normalise
 from model_core.text.corpus import Corpus
 from model_core.text.vocabulary import RARE_ID, Vocabulary
+from model_core.training.checks import check_fine_tuning, check_job, check_memory, tunable
 from model_core.training.recipe import Plan, auto_context
 
 Config = TypeVar("Config", bound=BaseModel)
 
 DEFAULT_SECONDS = 60
 BPTT_UNROLL = 4
-MAX_STEP_CHARACTERS = 2**20
 
 
 class Reference(NamedTuple):
@@ -93,9 +92,9 @@ def resolve(
     if not any(training.get(budget) is not None for budget in BUDGETS):
         training = training | {"seconds": DEFAULT_SECONDS}
     if base:
-        _check_fine_tuning(base, preset, model)
+        check_fine_tuning(base, preset, model)
         preset, inherited = base.config.preset, base.config.model.model_dump()
-        if preset == "auto" and "context" in _tunable(base):
+        if preset == "auto" and "context" in tunable(base):
             inherited["context"] = max(
                 inherited["context"], auto_context(corpus, inherited["width"])
             )
@@ -122,21 +121,17 @@ def resolve(
         warmup = (recipe | training)["warmup_steps"] or 1
         recipe["learning_rate"] = (model_config.width * warmup) ** -0.5
         recipe["sample_prompt"] = "" if RARE_ID in vocabulary.encode(GLU_PROMPT) else GLU_PROMPT
-    if uses_bptt(model_config):
+    if model_config.uses_bptt:
         recipe["unroll"] = BPTT_UNROLL
     if "sample_prompt" in training:
         training = training | {"sample_prompt": normalise(training["sample_prompt"])}
     training_config = _validate(TrainingConfig, recipe | training, "training")
 
     config = JobConfig(preset=preset, model=model_config, training=training_config)
-    _check(config, vocabulary)
+    check_job(config, vocabulary)
     if hardware:
-        _check_memory(config, vocabulary, hardware)
+        check_memory(config, vocabulary, hardware)
     return config
-
-
-def uses_bptt(model: ModelConfig) -> bool:
-    return model.compressed_memory > 0 and model.compression_loss == "bptt"
 
 
 def _validate(kind: type[Config], fields: Fields, name: str) -> Config:
@@ -144,62 +139,3 @@ def _validate(kind: type[Config], fields: Fields, name: str) -> Config:
         return kind.model_validate(fields)
     except ValidationError as error:
         raise InputError.from_validation(error.errors(), name) from None
-
-
-def _tunable(base: Header) -> list[str]:
-    """The fields that fine-tuning may change, since no weight depends on them."""
-    has_position_tables = base.config.model.positions == "relative"
-    return ["dropout", "ngram_dropout", *([] if has_position_tables else ["context"])]
-
-
-def _check_fine_tuning(base: Header, preset: Preset | None, model: Fields) -> None:
-    if preset not in (None, base.config.preset):
-        raise InputError(
-            f"Fine-tuning keeps the checkpoint's preset, '{base.config.preset}'.", "preset"
-        )
-    for name, value in model.items():
-        if name not in _tunable(base) and value != getattr(base.config.model, name):
-            raise InputError(
-                f"Fine-tuning keeps the checkpoint's {name}; it can change only "
-                f"{', '.join(_tunable(base))}.",
-                f"model.{name}",
-            )
-
-
-def _check(config: JobConfig, vocabulary: Vocabulary) -> None:
-    model, training = config.model, config.training
-    vocabulary.require_known(training.sample_prompt, "training.sample_prompt")
-    if training.unroll > 1 and not model.has_memory:
-        raise InputError("Only a model with memory can unroll several segments.", "training.unroll")
-    if training.batch_ramp and model.has_memory:
-        raise InputError("A model with memory keeps its batch size.", "training.batch_ramp")
-    if training.compile and model.has_memory:
-        raise InputError("A model with memory cannot be compiled.", "training.compile")
-    if training.batch_size % training.devices:
-        raise InputError("batch_size must be a multiple of devices.", "training.batch_size")
-    if uses_bptt(model) and training.unroll < (needed := model.memory // model.context + 2):
-        raise InputError(
-            f"'bptt' needs an unroll of at least {needed} segments, so that a slot is made and "
-            "then read within one step.",
-            "training.unroll",
-        )
-    if training.batch_size * training.unroll * model.context > MAX_STEP_CHARACTERS:
-        raise InputError(
-            f"batch_size x context x unroll can be at most {MAX_STEP_CHARACTERS:,} characters.",
-            "training.batch_size",
-        )
-    if (parameters := count_parameters(model, vocabulary.size)) > MAX_PARAMETERS:
-        raise InputError(
-            f"The model has {parameters:,} parameters; the limit is {MAX_PARAMETERS:,}.", "model"
-        )
-
-
-def _check_memory(config: JobConfig, vocabulary: Vocabulary, hardware: Hardware) -> None:
-    # A GPU that runs short takes fewer rows at a time; a process that does is killed.
-    rows = config.training.batch_size if hardware.kind == "cpu" else 1
-    if (needed := training_bytes(config, vocabulary.size, rows)) > hardware.memory:
-        raise InputError(
-            f"The job needs about {gigabytes(needed)} of memory, and the worker has "
-            f"{gigabytes(hardware.memory)}. Try a smaller model or batch_size.",
-            "model",
-        )

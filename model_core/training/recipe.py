@@ -67,7 +67,7 @@ class Plan:
         size = max(fitting or SIZES[:1])
         layers, width = given.get("layers", size.layers), given.get("width", size.width)
         usual = width if "heads" in given or "width" in given else size.attention_width
-        inner: int = given.get("attention_width", usual)
+        inner: int = given.get("attention_width") or usual
         reading = self._reading(shape := Size(layers, width, inner))
         epochs = reading / self.characters * self._crowding(shape)
         plain = not (given.get("memory") or given.get("compressed_memory"))
@@ -98,9 +98,9 @@ class Plan:
         reading, crowding = self._reading(size), self._crowding(size)
         # Small data and short budgets still get enough steps.
         wanted = STEP_CHARACTERS if given.get("steps") else reading**0.5 * (4 if self.on_gpu else 1)
-        step = _power_of_two(
-            min(wanted, self.characters / 64), 128, 2**15 if self.on_gpu else 2**13
-        )
+        most = 2**15 if self.on_gpu else 2**13
+        step = _power_of_two(min(wanted, self.characters / 64), 128, most)
+        decay = crowding * _by_epochs(reading / self.characters, WEIGHT_DECAY)
         compiled = self.on_cuda and (given.get("seconds") or 0) >= COMPILING_REPAID_SECONDS
         compiled = given.get("compile", compiled and not model.has_memory)
         return {
@@ -110,9 +110,7 @@ class Plan:
             "optimizer": "muon",
             "learning_rate": round(0.02 * min(128 / model.width, 1) ** 0.5, 4),
             "schedule": "linear_decay",
-            "weight_decay": round(
-                crowding * _by_epochs(reading / self.characters, WEIGHT_DECAY), 2
-            ),
+            "weight_decay": round(decay, 2),
             "max_epochs": self._max_epochs(size),
         }
 

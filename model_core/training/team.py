@@ -13,7 +13,7 @@ from torch import Tensor, distributed
 from model_core.nn.state import State
 
 Command = float | Literal["gather"]  # a step at this progress, or sending rank 0 the memories
-GATHER = -1.0
+GATHER, END = -1.0, -2.0
 PATIENCE = timedelta(days=1)  # the others wait while rank 0 validates and saves
 
 
@@ -29,6 +29,9 @@ class Team:
         distributed.init_process_group(backend, f"file://{meeting}", PATIENCE, size, rank)
         self.rank, self.size = rank, size
 
+    def dismiss(self) -> None:
+        self.order(END)
+
     def leave(self) -> None:
         if self.size > 1:
             distributed.destroy_process_group()
@@ -41,6 +44,8 @@ class Team:
         command = torch.zeros((), dtype=torch.float64)
         while True:
             distributed.broadcast(command, 0)
+            if command == END:
+                return
             yield "gather" if command == GATHER else command.item()
 
     def add_up(self, tensors: list[Tensor]) -> None:

@@ -1,5 +1,8 @@
 """The fast path against a slow sampler that recomputes everything for each character."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -70,6 +73,15 @@ def test_streams_that_take_turns_for_a_row_lose_nothing(memory, monkeypatch):
     assert_as_slowly(model, Decoder(model, VOCABULARY, rows=1), ["a", "bcbcbcb"], CHOICES[1])
 
 
+@pytest.mark.parametrize("memory", [{"context": 90}, {"context": 30, "memory": 60}], ids=str)
+def test_rows_grow_and_shrink_with_the_longest_text(memory):
+    model = random_model(config(layers=1, **memory))
+    decoder = Decoder(model, VOCABULARY)
+    assert_as_slowly(model, decoder, ["a", "abcdefg" * 10], CHOICES[1], length=40)
+    assert_as_slowly(model, decoder, ["b"], CHOICES[1])
+    assert decoder.cache.stored.shape[3] <= 48
+
+
 @pytest.mark.parametrize(
     "fields",
     [
@@ -87,6 +99,28 @@ def test_onnx_runtime_changes_nothing(fields, tmp_path):
     decoder.cache.runner = runtime.load(model, graph)
     assert_as_slowly(model, decoder, ["", "abcabcabc"], CHOICES[1])
     assert_as_slowly(model, decoder, ["ab"], GREEDY)
+
+
+def test_onnx_runtime_is_not_imported_before_its_telemetry_is_off():
+    code = """if True:
+        import importlib.machinery, os, sys
+
+        class Watch:
+            def find_spec(self, name, *_):
+                if name == "onnxruntime":
+                    return importlib.machinery.ModuleSpec(name, self)
+
+            exec_module = None
+
+            def create_module(self, _):
+                os._exit(10 + int(os.environ.get("ORT_DISABLE_TELEMETRY", 0)))
+
+        sys.meta_path.insert(0, Watch())
+        import api.server
+        from model_core.sampling import runtime
+        runtime.load(None, None)
+    """
+    assert subprocess.run([sys.executable, "-c", code], env={}).returncode == 11
 
 
 def test_right_guesses_save_steps():
