@@ -23,6 +23,7 @@ from model_core.text.vocabulary import Vocabulary
 
 TOKENS_PER_BATCH = 2048
 SLOTS_PER_BATCH = 2**15
+FEWEST_SPANS = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,8 +82,13 @@ class Scoring:
             scores.append(Score(loss, logprobs, end))
         return scores
 
-    def thinned(self, tokens: int) -> Self:
-        """An even selection of about so many tokens, whose loss estimates that of all."""
+    def thinned(self, tokens: int) -> Self | None:
+        """An even selection of about so many tokens, whose loss estimates that of all.
+
+        None if spans are too long for that, as those of a model with a long memory are.
+        """
+        if (self.spans[:, 2] - self.spans[:, 0]).max() > tokens // FEWEST_SPANS:
+            return None
         part = copy(self)
         part.spans = self.spans[:: max(round(self.tokens / tokens), 1)]
         part.found = np.zeros_like(self.found)

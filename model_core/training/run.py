@@ -127,7 +127,8 @@ class Run:
 
     def _glance_due(self) -> bool:
         # The first comes early in a short budget, since it times the validation.
-        first = not self._closing_timed and self.config.seconds and self._progress() > 0.4
+        untimed = self.estimation and self.config.seconds and not self._closing_timed
+        first = untimed and self._progress() > 0.4
         gap = max(GLANCE_SECONDS, self._glanced_at / 3)
         return bool(first) or (self.seconds - self._glanced_at >= gap and self._progress() < 0.9)
 
@@ -171,10 +172,11 @@ class Run:
 
     def _estimate(self) -> Iterator[Estimate]:
         began = self.seconds
-        if (loss := self._loss(self.estimation)) is not None:
-            self._glanced_at, self._closing_timed = self.seconds, True
+        if self.estimation and (loss := self._loss(self.estimation)) is not None:
+            self._closing_timed = True
             self._closing_seconds = (self.seconds - began) * self._tokens / self.estimation.tokens
             yield Estimate(self.trainer.steps, loss)
+        self._glanced_at = self.seconds
 
     def _save(self, val_loss: float | None) -> Iterator[CheckpointDue]:
         if not all(weight.isfinite().all() for weight in self.trainer.model.parameters()):

@@ -1,4 +1,5 @@
 import math
+from itertools import pairwise
 
 import pytest
 import torch
@@ -104,6 +105,14 @@ def test_a_checkpoint_holds_its_vocabulary_and_loads_with_dropout_off(corpus_of,
     loaded = Checkpoint.load(tmp_path / "file")
     assert loaded.header.vocabulary.characters == trainer.vocabulary.characters
     assert score(loaded.model, loaded.header.vocabulary, trainer.split.held_out).loss == val_loss
+
+
+def test_no_more_than_thirty_seconds_of_work_are_ever_unsaved(corpus_of, monkeypatch):
+    trainer = trainer_for(corpus_of(prose()), steps=200, checkpoint_every=10**6)
+    monkeypatch.setattr("time.perf_counter", lambda: trainer.steps)
+    steps = [0] + [event.step for event in only(CheckpointDue, Run(trainer))]
+    assert steps[-1] == 200
+    assert max(after - before for before, after in pairwise(steps)) <= 30
 
 
 def test_a_budget_in_epochs(corpus_of):

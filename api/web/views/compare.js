@@ -46,7 +46,7 @@ export function Compare() {
         <${Field} label="Preset" choices=${PRESETS} value=${values.preset} onChange=${set("preset")} />
       <//>
       ${!wrong("vary") && !isFieldError(fields, action.error) && html`<${Problem} error=${action.error} />`}
-      <div class="actions">
+      <div class="actions ${dataset ? "at-hand" : ""}">
         <button class="primary" disabled=${!dataset || !field || action.busy}>Start the experiment</button>
         ${!dataset && html`<small>Choose some text first.</small>`}
       </div>

@@ -49,7 +49,7 @@ export function Train({ params }) {
         </div>
       <//>
       ${!isFieldError(fields, action.error) && html`<${Problem} error=${action.error} />`}
-      <div class="actions">
+      <div class="actions ${dataset ? "at-hand" : ""}">
         <button class="primary" disabled=${!dataset || action.busy}>Train</button>
         ${!dataset && html`<small>Choose some text first.</small>`}
       </div>
