@@ -14,7 +14,7 @@ demo: install
 	$(BIN)/charloom up --port $(PORT) --demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 3 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 # Installs everything again, as the Dockerfile, a wheel and a git URL do.
 test-install: .venv/installed-dev

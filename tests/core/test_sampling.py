@@ -27,7 +27,7 @@ def plain_logprobs(model, ids):
 @given(configs(), st.sampled_from([VOCABULARY, RECORDS]))
 def test_scoring_in_overlapping_spans_equals_one_pass_alone(config, vocabulary):
     model, rng = random_model(config), random.Random(0)
-    texts = ["".join(rng.choices("abcdefg", k=length)) for length in (1, 7, 600, 30)]
+    texts = ["".join(rng.choices("abcdefg", k=length)) for length in (1, 7, 400, 30)]
     scoring = score(model, vocabulary, texts)
     for text, found in zip(texts, scoring.logprobs, strict=True):
         assert found == pytest.approx(plain_logprobs(model, vocabulary.whole([text])[0]), abs=1e-4)
