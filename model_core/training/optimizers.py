@@ -17,7 +17,7 @@ MOMENTUM = 0.8
 # The first steps of Polar Express (Amsel et al., 2025): a polynomial fitted to each iteration.
 POLYNOMIALS = [
     (8.2051, -22.9019, 16.4607),
-    (4.0669, -2.8612, 0.5184),
+    (4.0664, -2.8612, 0.5184),
     (3.9096, -2.8234, 0.5250),
     (3.2856, -2.4153, 0.4853),
 ]

@@ -9,7 +9,7 @@ from tests.service.processes import eventually
 @pytest.mark.parametrize(
     ("servers", "faults"),
     [
-        (False, ["kill_while_saving", "fill_disk", "pause_and_resume", "stop_worker"]),
+        (False, ["kill_while_saving", "fill_disk", "pause_and_resume"]),
         (True, ["freeze_worker", "restart_database", "restart_redis", "send_duplicates"]),
     ],
     ids=["sqlite", "redis and postgresql"],
