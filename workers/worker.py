@@ -2,16 +2,13 @@
 
 import logging
 import socket
-import warnings
 from collections.abc import Callable
-from threading import Event, Thread
+from threading import Event, Lock, Thread
 
-from celery.exceptions import SecurityWarning
-from celery.signals import worker_shutting_down
 from sqlalchemy import delete
 
 from workers import jobs
-from workers.broker import WAKE, make_celery, wake_worker
+from workers.broker import consume, make_celery, wake_worker
 from workers.lease import Lease
 from workers.settings import Settings
 from workers.store.database import Now
@@ -34,43 +31,33 @@ class Worker:
         self.lease: Lease | None = None
         self.closing = False
         self.closed = Event()
+        self._training = Lock()
 
     def run(self) -> None:
-        """Until SIGTERM or SIGINT, on which the running job is saved and handed back."""
-
-        @self.celery.task(name=WAKE, shared=False)  # type: ignore[untyped-decorator]
-        def wake() -> None:
-            self._train_all()
-
-        worker_shutting_down.connect(self._begin_closing)
-        # Celery warns of running as root for fear of pickle, which is not accepted here.
-        warnings.simplefilter("ignore", SecurityWarning)
+        """Until a signal to end, on which the running job is saved and handed back."""
         pulse = self._every(PULSE_SECONDS, self._keep_books)
         # Apart from the books, since these block for as long as the broker or storage is away.
         self._every(PULSE_SECONDS, self._replace_wake_up)
         self._every(SWEEP_SECONDS, self.store.sweep)
         try:
-            self.celery.Worker(
-                hostname=self.id,
-                pool="threads",  # solo would send no heartbeat while it is busy
-                concurrency=1,
-                quiet=True,
-                loglevel=logging.getLogger().level,
-                without_gossip=True,
-                without_mingle=True,
-                without_heartbeat=True,
-            ).start()
+            consume(self.celery, self.id, self._wake, self._begin_closing)
         finally:
-            self.closed.set()
-            self.trainer.close()
+            self._begin_closing()
+            with self._training:
+                self.closed.set()
+                self.trainer.close()
             pulse.join()
             with self.store.transaction() as session:
                 session.execute(delete(Heartbeat).where(Heartbeat.id == self.id))
 
-    def _begin_closing(self, **_: object) -> None:
+    def _begin_closing(self) -> None:
         self.closing = True
         if lease := self.lease:
             self.trainer.stop(lease)
+
+    def _wake(self) -> None:
+        with self._training:
+            self._train_all()
 
     def _train_all(self) -> None:
         while not self.closing:
@@ -124,5 +111,5 @@ class Worker:
             return
         with self.store.transaction() as session:
             waiting = session.scalar(jobs.next_for(self.hardware))
-        if waiting:
-            wake_worker(self.celery)
+        if waiting and not wake_worker(self.celery):
+            self._wake()

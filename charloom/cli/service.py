@@ -45,12 +45,12 @@ def _demo(url: str, afterwards: Callable[[], None]) -> None:
     from charloom.cli.training import watch
     from charloom.client import CharloomError, Client
 
-    client = Client(url)
+    client = Client(url, patience=0)
     try:
         dataset = client.post("/examples/python")
-        job = client.post("/jobs", dataset=dataset["id"], training={"seconds": DEMO_SECONDS})
+        job = client.train(dataset["id"], seconds=DEMO_SECONDS)
         note(f"\nLearning from Python's language reference for {DEMO_SECONDS} seconds.")
-        watch(client, job["id"], patience=0)
+        watch(client, job["id"])
     except CharloomError as error:
         note(str(error))
     else:

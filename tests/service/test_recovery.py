@@ -39,3 +39,15 @@ def test_a_hung_trainer_is_replaced_and_a_full_disk_is_waited_out(tmp_path):
             assert "Waiting until" in eventually(lambda: cluster.job(job)["error"])
         cluster.await_progress(job)
         assert cluster.job(job)["error"] is None
+
+
+def test_a_worker_does_without_the_broker_and_saves_when_its_terminal_closes(tmp_path):
+    with Cluster(tmp_path, servers=True, workers=1) as cluster:
+        cluster.redis.stop()
+        job = cluster.submit(steps=10**6, checkpoint_every=10**6)
+        cluster.api.wait_for(job, "metrics")
+        cluster.workers[0].send_signal(signal.SIGHUP)
+        cluster.workers[0].wait(30)
+        state = cluster.job(job)
+        assert state["status"] == "queued"
+        assert cluster.api.checkpoints(job)[-1]["step"] == state["step"] > 0
