@@ -62,7 +62,7 @@ class Guard:
             if self.in_flight[limit] >= limit.at_once:
                 raise ApiError(429, f"At most {limit.at_once} {limit.what} are served at once.")
         except ApiError as error:
-            return await error_response(error.status_code, error.detail)(scope, receive, send)
+            return await error_response(error)(scope, receive, send)
         received = 0
 
         async def receive_within_limit() -> Message:

@@ -20,6 +20,7 @@ UNSUPPORTED = {"frequency_penalty": 0, "presence_penalty": 0, "logit_bias": {}, 
 
 class StreamOptions(Strict):
     include_usage: bool | None = None
+    include_obfuscation: bool | None = None  # padding, which is never added
 
 
 class CompletionRequest(Strict):

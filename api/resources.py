@@ -48,8 +48,11 @@ class Paging(Strict):
 PagingDep = Annotated[Paging, Query()]
 
 
-def find(session: Session, table: type[Row], id: str, param: str = "id") -> Row:
-    row = session.get(table, id, populate_existing=True) if id.isidentifier() else None
+def find(session: Session, table: type[Row], id: str, param: str = "id", hold: bool = False) -> Row:
+    """With `hold`, a transaction that has written keeps the row from being deleted."""
+    row, lock = None, {"read": True} if hold else None
+    if id.isidentifier():
+        row = session.get(table, id, populate_existing=True, with_for_update=lock)
     if row is None:
         raise ApiError(404, f"There is no {table.__name__.lower()} {id[:80]!r}.", param)
     return row

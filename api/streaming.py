@@ -11,11 +11,10 @@ from anyio import to_thread
 from fastapi import Request
 from fastapi.responses import StreamingResponse
 from fastapi.sse import format_sse_event
-from sqlalchemy.exc import OperationalError
 from starlette.types import Receive, Scope, Send
 
 from api.engine import Loaded
-from api.errors import NO_DATABASE, ApiError, envelope
+from api.errors import ApiError, envelope, explain
 from api.services import Services
 from model_core.sampling.generation import Generation
 from model_core.sampling.writing import Piece
@@ -103,11 +102,10 @@ class Stream(StreamingResponse):
         try:
             async for chunk in chunks:
                 yield chunk
-        except (ApiError, OperationalError) as failure:
-            error = failure if isinstance(failure, ApiError) else ApiError(503, NO_DATABASE)
+        except Exception as error:
             if self.media_type != "text/event-stream":
                 raise  # bare text can only say so by breaking off
-            yield event(envelope(error.status_code, error.detail), "error")
+            yield event(envelope(explain(error)), "error")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async with aclosing(self.chunks):

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 from pydantic import BaseModel, create_model
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from api.errors import ApiError
@@ -18,7 +19,7 @@ from model_core.text.vocabulary import Vocabulary
 from model_core.training.presets import resolve
 from workers import jobs
 from workers.store.store import Store
-from workers.store.tables import Dataset, Job, new_id
+from workers.store.tables import Checkpoint, Dataset, Job, new_id
 
 
 def _all_optional(config: type[BaseModel], name: str) -> type[Strict]:
@@ -53,6 +54,16 @@ def given(overrides: Strict | None) -> Fields:
 def check_queue(session: Session, more: int) -> None:
     if jobs.count_queued(session) + more > jobs.MAX_QUEUED:
         raise ApiError(429, f"The queue holds at most {jobs.MAX_QUEUED:,} jobs.")
+
+
+def hold_inputs(session: Session, job: Job) -> None:
+    """For a job that has just been queued: refuse it if what it needs has been deleted."""
+    find(session, Dataset, job.dataset, "dataset", hold=True)
+    if job.validation_dataset:
+        find(session, Dataset, job.validation_dataset, "validation_dataset", hold=True)
+    own = select(Checkpoint.id).filter_by(job=job.id, resumable=True)
+    if job.init_from and not session.scalar(own):
+        find(session, Checkpoint, job.init_from, "init_from", hold=True)
 
 
 class Submission:

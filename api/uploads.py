@@ -7,20 +7,20 @@ from typing import TypeVar
 
 from anyio import to_thread
 from fastapi import Request
-from pydantic import BaseModel, ValidationError
 from python_multipart import FormParser
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import Field, File, parse_options_header
 from starlette.requests import ClientDisconnect
 
+from model_core.config import Strict
 from model_core.errors import InputError, TooLargeError
 from model_core.text.files import Upload
 
 MAX_FILES = 10_000
-Form = TypeVar("Form", bound=BaseModel)
+Form = TypeVar("Form", bound=Strict)
 
 
-def form_schema(form: type[BaseModel]) -> dict[str, object]:
+def form_schema(form: type[Strict]) -> dict[str, object]:
     """For OpenAPI, which cannot see a body that the route reads itself."""
     schema = form.model_json_schema()
     schema["required"] = ["file"]
@@ -79,10 +79,7 @@ async def receive_form(
         raise InputError("The form is cut short.", "file")
     if not uploads:
         raise InputError("No file was sent. With curl, use -F file=@PATH.", "file")
-    try:
-        return form.model_validate(fields), uploads
-    except ValidationError as error:
-        raise InputError.from_validation(error.errors()) from None
+    return form.checked(fields), uploads
 
 
 def _text(raw: bytes | None) -> str:

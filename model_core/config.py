@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from model_core.errors import InputError
 
@@ -21,6 +21,14 @@ LEARNED_COMPRESSIONS = ("conv", "dilated_conv")
 
 class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @classmethod
+    def checked(cls, fields: Fields, *section: str) -> Self:
+        """From what a user gave; a fault is named as a field of `section`."""
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            raise InputError.from_validation(error.errors(), *section) from None
 
 
 class ModelConfig(Strict):

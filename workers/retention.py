@@ -45,6 +45,8 @@ def _drop(session: Session, which: ColumnElement[bool]) -> None:
 
 def _needed(session: Session, job: str | None) -> set[str]:
     """The job's checkpoints that an unfinished job starts or resumes from."""
+    # Locked first, so that a job that is being queued meanwhile is either seen here or refused.
+    session.execute(update(Checkpoint).where(Checkpoint.job == job).values(job=job))
     unfinished = Job.status.in_(UNFINISHED)
     resumed_from = select(Job.id).where(Job.id == job, unfinished).exists() & Checkpoint.resumable
     started_from = Checkpoint.id.in_(select(Job.init_from).where(unfinished))

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from functools import partial
 
 import torch
+from obstore.exceptions import BaseError as RemoteError
 from sqlalchemy import ColumnElement, delete, select
 from sqlalchemy.exc import DBAPIError, InternalError, OperationalError
 from sqlalchemy.orm import Session
@@ -17,6 +18,7 @@ from model_core.training.launch import Launch
 from model_core.training.run import DivergedError, Run
 from workers import jobs
 from workers.lease import Lease, LeaseLostError
+from workers.patience import patiently
 from workers.saving import save
 from workers.store.tables import Checkpoint, Event, Job
 
@@ -28,9 +30,10 @@ def train(lease: Lease, device: DeviceKind, threads: int, stopped: Callable[[], 
     """Returns when the job has ended, been handed back, or been lost to another worker."""
     ending: Ending = jobs.release
     try:
-        launch, seconds = _prepare(lease, device, threads)
+        prepare, goal = partial(_prepare, lease, device, threads), "its data can be fetched"
+        (launch, seconds), _ = patiently(prepare, (RemoteError,), goal, lease, stopped)
         with launch.trainer() as trainer:
-            lease.set(device=f"{device} {str(trainer.dtype).removeprefix('torch.')}")
+            lease.set(device=f"{device} {str(trainer.dtype).removeprefix('torch.')}", error=None)
             _record(lease, Run(trainer, seconds, stopped))
     except LeaseLostError:
         log.warning("%s belongs to another worker now", lease.job)

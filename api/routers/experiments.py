@@ -2,14 +2,14 @@ import math
 from itertools import product
 
 from fastapi import APIRouter, BackgroundTasks, Response
-from pydantic import Field, ValidationError
+from pydantic import Field
 from sqlalchemy import select
 
 from api.receipts import Key, made_before
 from api.resources import Page, PagingDep, find, page
 from api.results import ExperimentReply, as_csv, describe, label
 from api.services import ServicesDep
-from api.submission import JobRequest, Submission, check_queue, given
+from api.submission import JobRequest, Submission, check_queue, given, hold_inputs
 from model_core.config import Fields, JobConfig, by_section
 from model_core.errors import InputError
 from model_core.training.comparison import fair_configs
@@ -43,11 +43,11 @@ def create_experiment(
         def resolve(fields: Fields) -> JobConfig:
             preset, rest = fields["preset"], {k: v for k, v in fields.items() if k != "preset"}
             try:
-                arm = JobRequest.model_validate(
+                arm = JobRequest.checked(
                     {"dataset": request.dataset, "preset": preset} | by_section(rest)
                 )
-            except ValidationError as error:
-                raise InputError(str(InputError.from_validation(error.errors())), "vary") from None
+            except InputError as error:
+                raise InputError(str(error), "vary") from None
             return submission.resolve(arm.preset, given(arm.model), given(arm.training))
 
         configs = fair_configs(resolve, common, settings, request.equal_parameters)
@@ -72,6 +72,7 @@ def create_experiment(
         session.flush()
         for job in queue:
             jobs.enqueue(session, job)
+        hold_inputs(session, queue[0])
         for _ in submission.workers:
             later.add_task(wake_worker, services.celery)
         return describe(session, experiment)

@@ -8,13 +8,13 @@ from api.errors import ApiError
 from api.receipts import Key, made_before
 from api.resources import Page, Paging, Reply, Validated, find, page
 from api.services import ServicesDep
-from api.submission import JobRequest, Submission, check_queue, given
+from api.submission import JobRequest, Submission, check_queue, given, hold_inputs
 from model_core.config import ModelConfig, Preset, TrainingConfig
 from model_core.text.characters import Unit
 from workers import jobs, retention
 from workers.broker import wake_worker
 from workers.store.store import Store
-from workers.store.tables import Dataset, Job, Status
+from workers.store.tables import Job, Status
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
 
@@ -74,6 +74,7 @@ def create_job(
         if earlier := made_before(session, key, request, job.id):
             return _reply(session, earlier)
         jobs.enqueue(session, job)
+        hold_inputs(session, job)
         later.add_task(wake_worker, services.celery)
         return _reply(session, job.id)
 
@@ -118,9 +119,8 @@ def resume_job(id: str, services: ServicesDep, later: BackgroundTasks) -> JobRep
         job = find(session, Job, id)
         if job.status == "succeeded":
             raise ApiError(409, "The job has spent its budget; fine-tune it with init_from.", "id")
-        for dataset in filter(None, (job.dataset, job.validation_dataset)):
-            find(session, Dataset, dataset, "dataset")
         jobs.resume(session, id)
+        hold_inputs(session, job)
         later.add_task(wake_worker, services.celery)
         return _reply(session, id)
 

@@ -1,8 +1,6 @@
 """From a preset and a few overrides to the complete configuration of a job."""
 
-from typing import NamedTuple, TypeVar
-
-from pydantic import BaseModel, ValidationError
+from typing import NamedTuple
 
 from model_core.checkpoint import Header
 from model_core.config import (
@@ -21,8 +19,6 @@ from model_core.text.corpus import Corpus
 from model_core.text.vocabulary import RARE_ID, Vocabulary
 from model_core.training.checks import check_fine_tuning, check_job, check_memory, tunable
 from model_core.training.recipe import Plan, auto_context
-
-Config = TypeVar("Config", bound=BaseModel)
 
 DEFAULT_SECONDS = 60
 BPTT_UNROLL = 4
@@ -106,7 +102,7 @@ def resolve(
     shape = plan.model(model) if preset == "auto" else REFERENCES[preset].model
     if model.get("compression", "conv") not in LEARNED_COMPRESSIONS:
         shape = shape | {"compression_loss": "none"}
-    model_config = _validate(ModelConfig, shape | model, "model")
+    model_config = ModelConfig.checked(shape | model, "model")
     unused = [name for name in model if name.startswith("compression")]
     if unused and not model_config.compressed_memory and "compressed_memory" not in model:
         raise InputError(
@@ -125,17 +121,10 @@ def resolve(
         recipe["unroll"] = BPTT_UNROLL
     if "sample_prompt" in training:
         training = training | {"sample_prompt": normalise(training["sample_prompt"])}
-    training_config = _validate(TrainingConfig, recipe | training, "training")
+    training_config = TrainingConfig.checked(recipe | training, "training")
 
     config = JobConfig(preset=preset, model=model_config, training=training_config)
     check_job(config, vocabulary)
     if hardware:
         check_memory(config, vocabulary, hardware)
     return config
-
-
-def _validate(kind: type[Config], fields: Fields, name: str) -> Config:
-    try:
-        return kind.model_validate(fields)
-    except ValidationError as error:
-        raise InputError.from_validation(error.errors(), name) from None

@@ -58,8 +58,9 @@ def test_upload_train_stream_and_stop(tmp_path, backends):
         assert service.text(late["id"], prompt="It", max_chars=60) == texts[1]
 
 
-def test_nothing_outlives_a_killed_launcher(tmp_path):
-    with Service(tmp_path) as service:
+def test_nothing_outlives_a_killed_launcher(tmp_path, monkeypatch):
+    monkeypatch.setenv("CELERY_BROKER_URL", "memory://")  # another program's
+    with Service(tmp_path / "odd %41? name") as service:
         service.wait_for(service.submit(service.upload(prose())["id"], steps=10**6), "metrics")
         children = service.process.children(recursive=True)
         service.process.send_signal(signal.SIGKILL)

@@ -1,17 +1,19 @@
 """The queue's rules, on both databases."""
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import select, update
 
+from api.resources import find
 from model_core.config import Hardware
 from workers import jobs, retention
 from workers.lease import Lease, LeaseLostError
 from workers.settings import Settings
 from workers.store.blobs import Blobs
+from workers.store.database import connect
 from workers.store.store import Store, keep
 from workers.store.tables import Base, Checkpoint, Garbage, Job, new_id
 
@@ -87,9 +89,66 @@ def test_a_blob_whose_row_never_came_is_swept_and_no_other(store, monkeypatch):
         session.execute(update(Garbage).values(due=0))
     with store.blobs.scratch() as in_use:
         store.sweep()
-        assert set(store.blobs.root.glob("*/*")) == {in_use, store.blobs.root / "checkpoints/kept"}
+        assert set(store.blobs.root.glob("*/*")) == {
+            in_use.parent,
+            store.blobs.root / "checkpoints/kept",
+        }
     with pytest.raises(TimeoutError), store.transaction() as session:
         keep(session, "checkpoints/orphan")
+
+
+def test_a_blob_that_cannot_be_deleted_holds_up_no_other(store):
+    (store.blobs.root / "a_file").touch()
+    with store.create("checkpoints/old"):
+        pass
+    with store.transaction() as session:
+        session.execute(update(Garbage).values(due=1))
+        session.add(Garbage(key="a_file", due=0))
+    for _ in range(2):
+        store.collect()
+    assert not (store.blobs.root / "checkpoints/old").exists()
+    with store.transaction() as session:
+        assert session.scalars(select(Garbage.key)).all() == ["a_file"]
+
+
+def test_what_a_job_is_being_queued_on_cannot_be_deleted_meanwhile(store):
+    facts = {"name": "", "lineage": [], "preset": "", "parameters": 0, "step": 0, "unit": ""}
+    with store.transaction() as session:
+        session.add(base := Checkpoint(id="ckpt_1", train_seconds=0, resumable=False, **facts))
+
+    def delete():
+        with store.transaction() as session:
+            retention.delete_checkpoint(session, base)
+
+    fields = {"name": "", "dataset": "", "unit": "", "lineage": [], "config": {}, "parameters": 0}
+    with ThreadPoolExecutor() as pool:
+        with store.transaction() as session:
+            jobs.enqueue(session, Job(id="job_1", init_from=base.id, **fields))
+            find(session, Checkpoint, base.id, hold=True)
+            deleting = pool.submit(delete)
+            wait([deleting], 0.3)
+        assert isinstance(deleting.exception(), retention.InUseError)
+
+
+def test_migrations_run_without_cascades_and_all_else_with_them(tmp_path, monkeypatch):
+    seen = []
+
+    def cascades(connection):
+        return connection.exec_driver_sql("PRAGMA foreign_keys").scalar()
+
+    monkeypatch.setattr(
+        "alembic.command.upgrade", lambda c, _: seen.append(cascades(c.attributes["connection"]))
+    )
+    with connect(f"sqlite:///{tmp_path}/db").connect() as connection:
+        assert (seen, cascades(connection)) == ([0], 1)
+
+
+def test_a_worker_keeps_the_options_of_the_database_url(postgres_url):
+    engine = connect(f"{postgres_url}&options=-c%20work_mem%3D7MB", idle_seconds=8)
+    with engine.connect() as connection:
+        names = "work_mem", "idle_in_transaction_session_timeout"
+        assert [connection.exec_driver_sql(f"SHOW {n}").scalar() for n in names] == ["7MB", "8s"]
+    engine.dispose()
 
 
 def test_a_live_lease_holds_and_a_superseded_one_cannot_write(store):

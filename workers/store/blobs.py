@@ -6,12 +6,22 @@ import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from obstore.store import ObjectStore
+from obstore.exceptions import BaseError as RemoteError
+from obstore.store import ObjectStore, from_url
 
 LOCKING_SECONDS = 5  # a draft this new may not have its lock yet
+STORAGE_ERRORS = OSError, RemoteError
+
+
+def bucket(url: str) -> ObjectStore:
+    # By default a whole download must end in 30 s. As arguments, these would hide AWS_ALLOW_HTTP.
+    os.environ.setdefault("AWS_TIMEOUT", "1h")
+    os.environ.setdefault("AWS_READ_TIMEOUT", "30s")
+    return from_url(url, retry_config={"retry_timeout": timedelta(seconds=20)})
 
 
 class Blobs:
@@ -26,9 +36,10 @@ class Blobs:
     def drop_abandoned_drafts(self) -> None:
         """A draft's lock ends with its process, however that dies."""
         for draft in self.drafts.iterdir():
-            with suppress(FileNotFoundError, BlockingIOError), _opened(draft) as descriptor:
+            with suppress(FileNotFoundError, BlockingIOError):
                 if time.time() - draft.stat().st_mtime > LOCKING_SECONDS:
-                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    with (draft / "lock").open("a") as lock:
+                        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     shutil.rmtree(draft)
 
     def copies(self) -> list[str]:
@@ -42,9 +53,11 @@ class Blobs:
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
-        with TemporaryDirectory(dir=self.drafts) as folder, _opened(Path(folder)) as descriptor:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-            yield Path(folder)
+        # Over NFS, other hosts see a lock on a file, but not one on a folder.
+        with TemporaryDirectory(dir=self.drafts) as draft, Path(draft, "lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            (folder := Path(draft, "files")).mkdir(mode=0o700)
+            yield folder
 
     @contextmanager
     def create(self, key: str) -> Iterator[Path]:
@@ -89,14 +102,8 @@ class Blobs:
 
 
 def _sync(path: Path) -> None:
-    with _opened(path) as descriptor:
-        os.fsync(descriptor)
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[int]:
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        yield descriptor
+        os.fsync(descriptor)
     finally:
         os.close(descriptor)

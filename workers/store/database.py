@@ -15,20 +15,30 @@ MIGRATION_LOCK = {"sqlite": "BEGIN IMMEDIATE", "postgresql": "SELECT pg_advisory
 
 def connect(url: str | URL, idle_seconds: int = 0) -> Engine:
     """PostgreSQL ends a transaction left open for `idle_seconds`, and so frees its locks."""
-    if make_url(url).get_backend_name() == "sqlite":
+    url = make_url(url)
+    if url.get_backend_name() == "sqlite":
         # The default rollback journal stays: WAL has had corruption bugs with several writers.
         engine = create_engine(url, connect_args={"timeout": 30})
+        # A migration rebuilds a table to alter it; with foreign keys on, that deletes its children.
+        _migrate(engine)
+        engine.dispose()
         event.listen(engine, "connect", lambda raw, _: raw.execute("PRAGMA foreign_keys = ON"))
-    else:
+        return engine
+    if idle_seconds:
         limit = f"-c idle_in_transaction_session_timeout={idle_seconds}s"
-        options = {"connect_timeout": 5} | ({"options": limit} if idle_seconds else {})
-        engine = create_engine(url, pool_pre_ping=True, connect_args=options)
+        options = " ".join([*url.normalized_query.get("options", ()), limit])
+        url = url.update_query_dict({"options": options})
+    engine = create_engine(url, pool_pre_ping=True, connect_args={"connect_timeout": 5})
+    _migrate(engine)
+    return engine
+
+
+def _migrate(engine: Engine) -> None:
     with engine.begin() as connection:
         connection.exec_driver_sql(MIGRATION_LOCK[engine.name])
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
         command.upgrade(config, "head")
-    return engine
 
 
 class Now(FunctionElement[float]):

@@ -1,18 +1,17 @@
+import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from datetime import timedelta
+from itertools import takewhile
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from obstore.store import from_url
-from sqlalchemy import URL, delete, select
+from sqlalchemy import URL, delete, select, update
 from sqlalchemy.orm import Session, sessionmaker
 
 from model_core.text.corpus import Corpus
 from workers.settings import Settings
-from workers.store.blobs import Blobs
+from workers.store.blobs import STORAGE_ERRORS, Blobs, bucket
 from workers.store.database import Now, connect
 from workers.store.tables import Checkpoint, Dataset, Garbage, Receipt
 
@@ -21,7 +20,7 @@ RESUME_FILE = "resume.safetensors"
 UNCLAIMED_SECONDS = 3600
 SWEEP_SECONDS = 20
 RECEIPT_SECONDS = 24 * 3600
-RETRIES: Any = {"retry_timeout": timedelta(seconds=20)}
+log = logging.getLogger(__name__)
 
 
 def dataset_key(dataset: str) -> str:
@@ -52,7 +51,7 @@ class Store:
         if url and urlsplit(url).scheme in ("", "file"):
             self.blobs = Blobs(Path(url2pathname(urlsplit(url).path)))
         elif url:
-            self.blobs = Blobs(settings.path("copies"), from_url(url, retry_config=RETRIES))
+            self.blobs = Blobs(settings.path("copies"), bucket(url))
         else:
             self.blobs = Blobs(settings.path("blobs"))
 
@@ -74,14 +73,27 @@ class Store:
         return self.blobs.open(resume_key(checkpoint)) / RESUME_FILE
 
     def collect(self) -> None:
-        """Delete the garbage that is due."""
+        """Delete the garbage that is due, up to a failure. What failed is tried last next time."""
         with self.transaction() as session:
-            keys = session.scalars(select(Garbage.key).where(Garbage.due < Now())).all()
+            due = select(Garbage.key).where(Garbage.due < Now()).order_by(Garbage.due)
+            keys = session.scalars(due).all()
         for batch in (keys[first : first + 500] for first in range(0, len(keys), 500)):
-            for key in batch:
-                self.blobs.delete(key)
+            gone = list(takewhile(self._deleted, batch))
             with self.transaction() as session:
-                session.execute(delete(Garbage).where(Garbage.key.in_(batch)))
+                session.execute(delete(Garbage).where(Garbage.key.in_(gone)))
+                if len(gone) < len(batch):
+                    session.execute(
+                        update(Garbage).filter_by(key=batch[len(gone)]).values(due=Now())
+                    )
+                    return
+
+    def _deleted(self, key: str) -> bool:
+        try:
+            self.blobs.delete(key)
+        except STORAGE_ERRORS as error:
+            log.warning("Will try again to delete %s: %s", key, error)
+            return False
+        return True
 
     def sweep(self) -> None:
         """Clear up after processes that died, and after deletions on other hosts."""
