@@ -1,18 +1,36 @@
 """The Python client. `get`, `post`, `items` and `delete` reach whatever has no method here."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Unpack
 
-from charloom.connection import CharloomError, Connection, UnreachableError, given
-from charloom.replies import Checkpoint, Dataset, Event, Job, Json, Sample, Sampling, Score
+from charloom.connection import (
+    CharloomError,
+    Connection,
+    Outage,
+    UnreachableError,
+    events_of,
+    given,
+)
+from charloom.replies import (
+    Checkpoint,
+    Dataset,
+    Event,
+    Experiment,
+    Job,
+    Json,
+    Sample,
+    Sampling,
+    Score,
+)
 
 __all__ = ["CharloomError", "Client"]
 # Smaller files are read rather than held open, so that a folder cannot use up the descriptors.
 STREAMED_BYTES = 2**20
-RECONNECT_SECONDS = 30
+SILENCE_SECONDS = 60  # a live event stream says something far more often
+ACTIVE = "queued", "running"
 TEXTS_PER_REQUEST, CHARACTERS_PER_REQUEST = 50_000, 2_000_000
 
 
@@ -54,21 +72,27 @@ class Client(Connection):
     def job(self, id: str) -> Job:
         return self.get(f"/jobs/{id}")
 
-    def follow(self, job: str, patience: float = RECONNECT_SECONDS) -> Iterator[Event]:
-        """Its events until it stops, across outages of up to `patience` seconds."""
-        after, deadline = "0", None
+    def pause(self, job: str) -> Job:
+        return self.post(f"/jobs/{job}/pause")
+
+    def resume(self, job: str) -> Job:
+        return self.post(f"/jobs/{job}/resume")
+
+    def cancel(self, job: str) -> Job:
+        return self.post(f"/jobs/{job}/cancel")
+
+    def follow(self, job: str) -> Iterator[Event]:
+        """Its events until it stops, across outages."""
+        after, status, outage = "0", "queued", Outage(self.patience)
         while True:
-            try:
-                headers = {"Last-Event-ID": after}
-                for event in self.events("GET", f"/jobs/{job}/events", headers=headers):
-                    after, deadline = event.id, None
+            request = {"headers": {"Last-Event-ID": after}, "timeout": SILENCE_SECONDS}
+            with outage, self.open("GET", f"/jobs/{job}/events", **request) as response:
+                outage.end()
+                for event in events_of(response):
+                    after, status = event.id, event.data.get("status", status)
                     yield event
-                return
-            except UnreachableError:
-                deadline = deadline or time.monotonic() + patience
-                if time.monotonic() >= deadline:
-                    raise
-                time.sleep(1)
+                if status not in ACTIVE:  # else a proxy has ended the stream
+                    return
 
     def wait(self, job: str) -> Job:
         """The job once it has succeeded; any other end is raised."""
@@ -77,6 +101,37 @@ class Client(Connection):
         if (ended := self.job(job))["status"] != "succeeded":
             raise CharloomError(ended["error"] or f"The job is {ended['status']}.")
         return ended
+
+    def compare(
+        self,
+        dataset: str,
+        vary: dict[str, list[Any]] | list[Json],
+        *,
+        seeds: int | None = None,
+        equal_parameters: bool | None = None,
+        preset: str | None = None,
+        model: Json | None = None,
+        name: str | None = None,
+        **training: Any,
+    ) -> Experiment:
+        """Queue a job for each setting and seed. The rest is as for `train`."""
+        job = {"preset": preset, "model": model, "training": training, "name": name}
+        plan = {"vary": vary, "seeds": seeds, "equal_parameters": equal_parameters}
+        return self.post("/experiments", dataset=dataset, **plan, **job)
+
+    def results(
+        self, experiment: str, watch: Callable[[Experiment], object] = lambda _: None
+    ) -> Experiment:
+        """Once none of its jobs is queued or running. `watch` sees it as it goes."""
+        outage = Outage(self.patience)
+        while True:
+            with outage:
+                reply: Experiment = self.get(f"/experiments/{experiment}")
+                outage.end()
+                watch(reply)
+                if reply["status"] not in ACTIVE:
+                    return reply
+                time.sleep(0.5)
 
     def generate(
         self,
@@ -99,8 +154,9 @@ class Client(Connection):
     def stream_events(self, checkpoint: str, **options: Any) -> Iterator[Event]:
         """Pieces of each sample, then an event named `done`."""
         body, last = given(options) | {"checkpoint": checkpoint, "stream": True}, None
-        for last in self.events("POST", "/generate", json=body):
-            yield last
+        with self.open("POST", "/generate", json=body) as response:
+            for last in events_of(response):
+                yield last
         if not last or last.name != "done":
             raise UnreachableError("The server stopped before the text was finished.")
 

@@ -1,6 +1,7 @@
 """HTTP to a Charloom server: the token, errors, pages and events."""
 
 import json
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Self
@@ -20,10 +21,37 @@ class UnreachableError(CharloomError):
     """It may well work in a moment."""
 
 
+class Outage:
+    """As a context, it swallows `UnreachableError` until that has gone on for too long."""
+
+    def __init__(self, patience: float) -> None:
+        self.patience = patience
+        self.deadline: float | None = None
+
+    def end(self) -> None:
+        self.deadline = None
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> bool:
+        if not isinstance(error, UnreachableError):
+            return False
+        self.deadline = self.deadline or time.monotonic() + self.patience
+        if waiting := time.monotonic() < self.deadline:
+            time.sleep(1)
+        return waiting
+
+
 class Connection:
-    def __init__(self, url: str | None = None, token: str | None = None) -> None:
-        """By default, the server that runs from this machine's data folder."""
-        settings = Settings()
+    def __init__(
+        self, url: str | None = None, token: str | None = None, patience: float = 30
+    ) -> None:
+        """By default, the server that runs from this machine's data folder.
+
+        Waiting for a job or an experiment outlasts an outage of `patience` seconds.
+        """
+        settings, self.patience = Settings(), patience
         self.url = (url or settings.server_url()).rstrip("/")
         self.token = token or settings.access_token()
         self.http = httpx.Client(
@@ -62,14 +90,6 @@ class Connection:
         with self.open(method, path, **request) as response:
             return json.loads(response.read())
 
-    def events(self, method: str, path: str, **request: Any) -> Iterator[Event]:
-        with self.open(method, path, **request) as response:
-            for event in EventSource(response).iter_sse():
-                if event.event == "error":
-                    raise UnreachableError(event.json()["error"]["message"])
-                if event.data:
-                    yield Event(event.event, event.json(), event.id)
-
     @contextmanager
     def open(self, method: str, path: str, **request: Any) -> Iterator[httpx.Response]:
         try:
@@ -83,6 +103,14 @@ class Connection:
                 f"Cannot reach Charloom at {self.url} ({error}). "
                 "Start it with `charloom up`, or set CHARLOOM_URL."
             ) from error
+
+
+def events_of(response: httpx.Response) -> Iterator[Event]:
+    for event in EventSource(response).iter_sse():
+        if event.event == "error":
+            raise UnreachableError(event.json()["error"]["message"])
+        if event.data:
+            yield Event(event.event, event.json(), event.id)
 
 
 def given(fields: Json) -> Json:

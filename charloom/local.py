@@ -6,12 +6,9 @@ from pathlib import Path
 from typing import Any, cast
 
 import torch
-from pydantic import ValidationError
 
-from charloom.connection import given
 from charloom.replies import Event, Score
 from model_core.checkpoint import Checkpoint
-from model_core.errors import InputError
 from model_core.sampling.decoding import Decoder
 from model_core.sampling.generation import Generation, GenerationOptions
 from model_core.sampling.scoring import score
@@ -25,10 +22,7 @@ class LocalModel:
 
     def stream_events(self, **fields: Any) -> Iterator[Event]:
         torch.set_num_threads(1)  # a character is too little work to share out
-        try:
-            options = GenerationOptions.model_validate(given(fields))
-        except ValidationError as error:
-            raise InputError.from_validation(error.errors()) from None
+        options = GenerationOptions.checked(fields)
         generation = Generation(self.checkpoint, options)
         for pieces in Decoder(self.checkpoint.model, self.vocabulary).run(generation.order):
             for piece in generation.absorb(pieces):

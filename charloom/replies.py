@@ -38,6 +38,16 @@ class Job(TypedDict):
     training: Json
 
 
+class Experiment(TypedDict):
+    id: str
+    name: str
+    status: str
+    jobs_total: int
+    jobs_ended: int
+    results: list[Json]
+    conclusion: str
+
+
 class Checkpoint(TypedDict):
     id: str
     name: str

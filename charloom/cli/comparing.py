@@ -1,7 +1,6 @@
 """The command that runs an experiment."""
 
 import json
-import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,7 +11,7 @@ from charloom.cli.terminal import connect, note, number, table
 
 if TYPE_CHECKING:
     from charloom.client import Client
-    from charloom.replies import Json
+    from charloom.replies import Experiment, Json
 
 commands = typer.Typer()
 Output = Annotated[
@@ -100,19 +99,16 @@ def _check_output(output: Path | None) -> None:
         raise typer.BadParameter("--output must end in .csv or .json.")
 
 
-def _wait(client: "Client", id: str) -> "Json":
+def _wait(client: "Client", id: str) -> "Experiment":
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     with Progress(*columns, console=Console(stderr=True)) as bar:
         task = bar.add_task(id, total=None)
-        while True:
-            reply = client.get(f"/experiments/{id}")
-            bar.update(task, total=reply["jobs_total"], completed=reply["jobs_ended"])
-            if reply["status"] not in ("queued", "running"):
-                return reply
-            time.sleep(1)
+        return client.results(
+            id, lambda now: bar.update(task, total=now["jobs_total"], completed=now["jobs_ended"])
+        )
 
 
 def _cells(row: "Json") -> list[object]:

@@ -67,17 +67,11 @@ def score(
 
 def _read(path: Path, unit: str | None, column: str | None, encoding: str | None) -> list[str]:
     """As an upload would be, but by lines unless told otherwise."""
-    from pydantic import ValidationError
-
-    from model_core.errors import InputError
     from model_core.text.characters import MARKER
     from model_core.text.files import Upload
     from model_core.text.ingest import ReadOptions, ingest
 
-    try:
-        reading = ReadOptions.model_validate({"unit": unit, "column": column, "encoding": encoding})
-    except ValidationError as error:
-        raise InputError.from_validation(error.errors()) from None
+    reading = ReadOptions.checked({"unit": unit, "column": column, "encoding": encoding})
     with TemporaryDirectory() as folder:
         corpus = ingest([Upload(path.name, path)], reading, Path(folder), plain="line").corpus
         return corpus.text(0, len(corpus.tokens)).strip(MARKER).split(MARKER)

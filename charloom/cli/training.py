@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from charloom.replies import Job, Json
 
 commands = typer.Typer()
-RECONNECT_SECONDS = 30
 CLOSING_TEMPERATURE = 0.7
 
 
@@ -64,13 +63,13 @@ def train(
 def follow(job: str) -> None:
     """Show a job's progress, and a sample when it ends."""
     try:
-        watch(connect(), job, RECONNECT_SECONDS)
+        watch(connect(), job)
     except KeyboardInterrupt:
         note(f"The job goes on. `charloom follow {job}` returns to it; `cancel` stops it.")
         raise
 
 
-def watch(client: "Client", id: str, patience: float) -> None:
+def watch(client: "Client", id: str) -> None:
     from charloom.client import CharloomError
 
     job = client.job(id)
@@ -80,7 +79,7 @@ def watch(client: "Client", id: str, patience: float) -> None:
         f"context {model['context']}, batch {training['batch_size']}, "
         f"{job['parameters']:,} parameters."
     )
-    _show_progress(client, job, patience)
+    _show_progress(client, job)
 
     job = client.job(id)
     if job["status"] != "succeeded":
@@ -97,7 +96,7 @@ def watch(client: "Client", id: str, patience: float) -> None:
     note(f"\nFor more: charloom sample {id} --temperature {CLOSING_TEMPERATURE}")
 
 
-def _show_progress(client: "Client", job: "Job", patience: float) -> None:
+def _show_progress(client: "Client", job: "Job") -> None:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
@@ -106,7 +105,7 @@ def _show_progress(client: "Client", job: "Job", patience: float) -> None:
         place = f"number {job['queue_position']} in the queue" if job["queue_position"] else ""
         idle = "" if job["workers_alive"] else "; no worker that can take it is alive yet"
         task = bar.add_task(place + idle, total=1)
-        for name, data, _ in client.follow(job["id"], patience):
+        for name, data, _ in client.follow(job["id"]):
             if name == "status":
                 bar.update(task, description=data["status"] if data["status"] != "queued" else None)
             elif name == "metrics":
