@@ -1,4 +1,6 @@
-FROM python:3.11-slim
+# torch.compile needs a C compiler, which python:3.11 has.
+ARG BASE=python:3.11-slim
+FROM $BASE
 
 # The CPU build is small. For NVIDIA GPUs, pass --build-arg TORCH_INDEX=https://pypi.org/simple.
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu

@@ -3,7 +3,7 @@
 
 x-cuda: &cuda
   context: .
-  args: { TORCH_INDEX: "https://pypi.org/simple" }
+  args: { BASE: "python:3.11", TORCH_INDEX: "${TORCH_INDEX:-https://pypi.org/simple}" }
 
 x-further-worker: &further-worker
   extends: { file: docker-compose.yml, service: worker }

@@ -3,6 +3,7 @@
 
 x-charloom: &charloom
   build: .
+  pull_policy: build # or an image from before an upgrade, or for another device, would be reused
   init: true
   restart: unless-stopped
   environment:
@@ -65,6 +66,7 @@ services:
       # Over TCP, which the server that sets up a new database does not answer.
       test: [CMD, pg_isready, --host, 127.0.0.1, --username, charloom]
       interval: 5s
+      start_period: 60s
 
 volumes:
   data:

@@ -30,6 +30,7 @@ class Gradients:
         self.turns = 1
         self.forward = model.forward
         if config.compile:
+            torch._dynamo.config.suppress_errors = True  # without a C compiler, it only runs slower
             self.forward = torch.compile(model.forward, mode="reduce-overhead")
 
     def of(self, batch: Batch, rows: range, state: State | None, step: int) -> Gradient:
@@ -67,7 +68,10 @@ class Gradients:
         )
         assert inputs is not None
         assert targets is not None
-        with torch.autocast(device.type, self.dtype, enabled=self.dtype != torch.float32):
+        # Lanes would share the cache of cast weights, and their timing would decide the rounding.
+        with torch.autocast(
+            device.type, self.dtype, self.dtype != torch.float32, cache_enabled=False
+        ):
             logits, state = self.forward(inputs, state, positions)
         loss = F.cross_entropy(logits.flatten(0, 1).float(), targets.flatten(), reduction="sum")
         extra = state.compression_loss

@@ -32,7 +32,8 @@ def train(trainer, steps=4):
 def test_lanes_and_accumulation_give_the_whole_batch_s_gradient(corpus_of, content, preset, model):
     corpus, totals = corpus_of(content), []
     for threads, most_rows in ((1, 33), (2, 33), (1, 9)):
-        trainer = trainer_for(corpus, preset, model, threads=threads, steps=9, batch_size=33)
+        exact = {"steps": 9, "batch_size": 33, "precision": "float32"}
+        trainer = trainer_for(corpus, preset, model, threads=threads, **exact)
 
         def limited(_, inputs, most_rows=most_rows):
             if len(inputs[0]) > most_rows:

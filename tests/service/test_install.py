@@ -12,7 +12,7 @@ from tests.service.processes import Service
 from tests.service.test_compose import ROOT
 from tests.texts import names
 
-pytestmark = pytest.mark.install
+pytestmark = [pytest.mark.install, pytest.mark.timeout(1200)]
 
 
 def assert_works(environment, folder):
