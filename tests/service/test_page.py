@@ -209,7 +209,7 @@ def test_seeing_the_memory(studio, service, prose_job):
     expect(rows).to_have_count(2)
     shares = [float(cell[:-1]) for cell in rows.first.locator("td").all_inner_texts()[2:5]]
     assert sum(shares) == pytest.approx(100, abs=2)
-    studio.page.locator('[data-index="2"]').click()
+    studio.page.locator('[data-index="2"]').dispatch_event("click")  # may be a line end
     expect(rows.first.locator("td")).to_have_text(["1", "", "–", "–", "100%", ""])
 
 
