@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 from sqlalchemy import select
 
-from api.engine import Loaded
+from api.loaded import Loaded
 from api.resources import find_checkpoint
 from api.services import Services
+from model_core.sampling.generation import Generation, GenerationOptions
 from model_core.text.copying import CopyFinder
 from workers.store.tables import Checkpoint, Dataset
 
@@ -15,6 +16,9 @@ class Ready(NamedTuple):
     row: Checkpoint
     model: Loaded
     sources: list[CopyFinder]  # the datasets that it has learnt from
+
+    def generation(self, options: GenerationOptions) -> Generation:
+        return Generation(self.model.checkpoint, options, self.sources, len(self.model.decoders))
 
 
 def load(services: Services, id: str, param: str = "checkpoint", sources: bool = False) -> Ready:

@@ -42,8 +42,8 @@ class Metrics(Collector):
             by_status.add_metric([status], counts.get(status, 0))
         yield by_status
         yield GaugeMetricFamily("charloom_workers", "Live workers.", workers)
-        yield GaugeMetricFamily("charloom_streams", "Requests for text.", len(self.engine.tickets))
-        fast = [model.fast for model in list(self.engine.models.values())]
+        yield GaugeMetricFamily("charloom_streams", "Requests for text.", self.engine.requests)
+        fast = [bool(model.runners) for model in list(self.engine.models.values())]
         models = GaugeMetricFamily("charloom_models", "Loaded checkpoints.", labels=["runtime"])
         models.add_metric(["onnx"], fast.count(True))
         models.add_metric(["pytorch"], fast.count(False))

@@ -26,5 +26,5 @@ class Server(uvicorn.Server):
         self.on_ready()
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        self.app.state.services.close()
+        self.app.state.services.engine.closing = True  # or open streams would hold it up
         super().handle_exit(sig, frame)

@@ -26,16 +26,9 @@ class Services:
         # Threads of their own, so that heavy work never starves the light routes of one.
         self.model_threads = CapacityLimiter(2)
         self.ingest_threads = CapacityLimiter(2)
-        self.closing = False
-
-    def close(self) -> None:
-        """Tells open streams to end, or they would hold up the shutdown."""
-        self.closing = True
-        self.engine.close()
 
     def free_space(self) -> None:
-        """After a deletion. A file that is still mapped would keep its blocks."""
-        self.copy_finder.cache_clear()
+        """After a deletion of jobs or checkpoints."""
         with self.store.transaction() as session:
             loaded = Checkpoint.id.in_(list(self.engine.models))
             kept = set(session.scalars(select(Checkpoint.id).where(loaded)))

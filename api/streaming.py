@@ -13,8 +13,8 @@ from fastapi.responses import StreamingResponse
 from fastapi.sse import format_sse_event
 from starlette.types import Receive, Scope, Send
 
-from api.engine import Loaded
 from api.errors import ApiError, envelope, explain
+from api.loaded import Loaded
 from api.services import Services
 from model_core.sampling.generation import Generation
 from model_core.sampling.writing import Piece
@@ -28,12 +28,12 @@ async def written(
     model: Loaded, generations: Sequence[Generation], services: Services
 ) -> AsyncGenerator[list[list[Piece]], None]:
     """What can be shown of each generation, as it comes."""
-    orders = [generation.order for generation in generations]
+    orders = [order for generation in generations for order in generation.orders]
     async with aclosing(services.engine.run(model, orders)) as news:
         async for _ in news:
             shown = []
             for generation in generations:
-                pieces = generation.order.take()
+                pieces = [piece for order in generation.orders for piece in order.take()]
                 checked = generation.sources and any(piece.finish_reason for piece in pieces)
                 if checked or len(pieces) > FEW_PIECES:
                     shown.append(await to_thread.run_sync(generation.absorb, pieces))
@@ -57,8 +57,7 @@ async def drain(work: Iterator[Item], services: Services) -> Item | None:
         return False
 
     while await to_thread.run_sync(advance, limiter=services.model_threads):
-        if services.closing:
-            raise ApiError(503, "The server is shutting down.")
+        services.engine.check_open()
     return last
 
 

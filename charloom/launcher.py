@@ -5,12 +5,12 @@ import os
 import signal
 import socket
 import subprocess
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from threading import Event, Thread
 
 from charloom.client import CharloomError
+from model_core.children import child
 from workers.settings import Settings
 
 SAVE_SECONDS = 30  # how long a worker may take to save its job
@@ -60,18 +60,13 @@ def child_worker() -> Iterator[None]:
 
     def supervise() -> None:
         while not closing.is_set():
-            with subprocess.Popen(
-                [sys.executable, "-P", "-m", "charloom", "worker", "--child"],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,  # Celery prints as it stops, maybe to a closed terminal
-                start_new_session=True,  # it hears of Ctrl-C once, from here
-            ) as worker:
+            # Celery prints as it stops, maybe to a closed terminal.
+            with child("charloom", "worker", "--child", stdout=subprocess.DEVNULL) as worker:
                 while worker.poll() is None and not closing.wait(0.5):
                     pass
                 worker.terminate()
                 with suppress(subprocess.TimeoutExpired):
                     worker.wait(SAVE_SECONDS)
-                worker.kill()
             if not closing.wait(RESTART_SECONDS):
                 log.warning("The worker ended with status %s; starting another.", worker.returncode)
 
@@ -82,13 +77,3 @@ def child_worker() -> Iterator[None]:
     finally:
         closing.set()
         supervisor.join()
-
-
-def stop_with_parent() -> None:
-    """For a child worker: its input closes however the parent dies."""
-
-    def watch() -> None:
-        os.read(0, 1)
-        os.kill(os.getpid(), signal.SIGTERM)
-
-    Thread(target=watch, daemon=True).start()

@@ -24,7 +24,7 @@ class LocalModel:
         torch.set_num_threads(1)  # a character is too little work to share out
         options = GenerationOptions.checked(fields)
         generation = Generation(self.checkpoint, options)
-        for pieces in Decoder(self.checkpoint.model, self.vocabulary).run(generation.order):
+        for pieces in Decoder(self.checkpoint.model, self.vocabulary).run(*generation.orders):
             for piece in generation.absorb(pieces):
                 yield Event("message", {"index": piece.sample, "text": piece.text}, "")
         samples = list(map(asdict, generation.samples))

@@ -19,6 +19,7 @@ from contextlib import suppress
 from queue import SimpleQueue
 from threading import Event, Thread
 
+from model_core.children import spawn
 from model_core.config import Hardware
 from workers.jobs import IDLE_SECONDS
 from workers.lease import Lease
@@ -32,13 +33,7 @@ BEAT_SECONDS = 1
 
 class TrainerProcess:
     def __init__(self) -> None:
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            bufsize=0,
-            start_new_session=True,  # Ctrl-C must reach it through the worker, so that it saves
-        )
+        self.process = spawn(__name__, stdout=subprocess.PIPE)
 
     @property
     def alive(self) -> bool:

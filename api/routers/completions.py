@@ -88,7 +88,7 @@ async def complete(body: CompletionRequest, request: Request, services: Services
 
 def _prepare(body: CompletionRequest, services: Services) -> tuple[Ready, list[Generation]]:
     ready = load(services, body.model, "model")
-    return ready, [Generation(ready.model.checkpoint, options) for options in body.generations()]
+    return ready, list(map(ready.generation, body.generations()))
 
 
 async def _prompt_odds(

@@ -105,7 +105,8 @@ def download_dataset(id: str, services: ServicesDep) -> StreamingResponse:
 def delete_dataset(id: str, services: ServicesDep) -> None:
     with services.store.transaction() as session:
         retention.delete_dataset(session, find(session, Dataset, id))
-    services.free_space()
+    services.copy_finder.cache_clear()  # a file that is still mapped would keep its blocks
+    services.store.collect()
 
 
 def _store(store: Store, uploads: list[Upload], form: DatasetForm) -> DatasetReply:

@@ -37,7 +37,7 @@ async def generate(body: GenerateRequest, request: Request, services: ServicesDe
 
     def prepare() -> tuple[Ready, Generation]:
         ready = load(services, body.checkpoint, sources=body.check_copies or body.novel_only)
-        return ready, Generation(ready.model.checkpoint, body, ready.sources)
+        return ready, ready.generation(body)
 
     ready, generation = await to_thread.run_sync(prepare)
     pieces = written(ready.model, [generation], services)

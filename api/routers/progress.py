@@ -12,7 +12,6 @@ from pydantic import BaseModel
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from api.errors import ApiError
 from api.resources import find
 from api.services import ServicesDep
 from api.streaming import Stream, event
@@ -51,7 +50,8 @@ def follow_job(
 
     async def events(after: int) -> AsyncGenerator[bytes, None]:
         idle = 0
-        while not services.closing:
+        while True:
+            services.engine.check_open()
             active, rows = await anyio.to_thread.run_sync(_poll, services.store, id, after)
             if rows:
                 after, idle = rows[-1].id, 0
@@ -62,7 +62,6 @@ def follow_job(
             if (idle := idle + 1) % POLLS_PER_KEEPALIVE == 0:
                 yield KEEPALIVE_COMMENT
             await anyio.sleep(POLL_SECONDS)
-        raise ApiError(503, "The server is shutting down.")
 
     return Stream(events(last_event_id))
 

@@ -1,6 +1,8 @@
 """Commands that run Charloom itself."""
 
 import logging
+import os
+import signal
 from collections.abc import Callable
 from threading import Thread
 from typing import Annotated
@@ -71,14 +73,14 @@ def serve(host: Host = "127.0.0.1", port: Port = 8000) -> None:
 @commands.command()
 def worker(child: Annotated[bool, typer.Option("--child", hidden=True)] = False) -> None:
     """Start a worker alone. Run one for each device."""
-    from charloom import launcher
+    from model_core.children import end_with_parent
     from workers.logs import start_logging
     from workers.settings import Settings
     from workers.worker import Worker
 
     start_logging(logging.WARNING if child else logging.INFO)
     if child:
-        launcher.stop_with_parent()
+        end_with_parent(lambda: os.kill(os.getpid(), signal.SIGTERM))  # it saves first
     Worker(Settings()).run()
 
 

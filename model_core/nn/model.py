@@ -36,6 +36,11 @@ class Transformer(nn.Module):
     def device(self) -> torch.device:
         return self.head.weight.device
 
+    @property
+    def multiplied_weights(self) -> int:
+        """How many each token meets; embeddings are only looked up."""
+        return sum(w.numel() for name, w in self.named_parameters() if "embedding" not in name)
+
     def empty_state(self, batch: int) -> State:
         nothing = self.head.weight.new_zeros(batch, 0, self.config.width)
         layer = LayerState(compressed=nothing, rows=nothing, usage=nothing[..., 0])

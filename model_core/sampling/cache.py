@@ -15,7 +15,7 @@ from model_core.sampling.step import Arrays, Runner, Step
 from model_core.text.characters import Ids
 
 MAX_ROWS = 256
-MAX_FLOATS = 2**26
+MAX_FLOATS = 2**25
 SLOT_STEP = 16
 
 

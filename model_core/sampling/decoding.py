@@ -24,8 +24,7 @@ TURN_STEPS = 32
 class Decoder:
     def __init__(self, model: Transformer, vocabulary: Vocabulary, rows: int = MAX_ROWS) -> None:
         self.cache, self.symbols = Cache(model, rows), vocabulary.symbols
-        weights = sum(w.numel() for n, w in model.named_parameters() if "embedding" not in n)
-        self.drafter = Drafter(self.symbols, weights, self.cache.row_floats)
+        self.drafter = Drafter(self.symbols, model.multiplied_weights, self.cache.row_floats)
         self.banned = np.zeros(vocabulary.size, np.float32)
         self.banned[[RARE_ID] if vocabulary.records else [RARE_ID, MARKER_ID]] = -np.inf
         self.orders: list[Order] = []

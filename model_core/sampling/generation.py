@@ -81,10 +81,14 @@ class Sample:
 
 
 class Generation:
-    """Give `order` to a decoder, and `absorb` its pieces; `samples` holds the finished ones."""
+    """Give `orders` to decoders, and `absorb` their pieces; `samples` holds the finished ones."""
 
     def __init__(
-        self, checkpoint: Checkpoint, options: GenerationOptions, sources: Sequence[CopyFinder] = ()
+        self,
+        checkpoint: Checkpoint,
+        options: GenerationOptions,
+        sources: Sequence[CopyFinder] = (),
+        decoders: int = 1,
     ) -> None:
         """`sources` are the datasets that the model has learnt from, if they are at hand."""
         self.options = options
@@ -98,17 +102,20 @@ class Generation:
         if options.novel_only:
             tries = 1 if options.greedy else max(TRIES_PER_RECORD * options.n, MIN_TRIES)
         stop = [normalise(text) for text in options.stop]
-        self.order = Order(
-            checkpoint.model,
-            vocabulary,
-            self.prompt,
-            max_chars,
-            options,
-            range(tries),
-            options.seed,
-            stop,
-            options.logprobs,
-        )
+        self.orders = [
+            Order(
+                checkpoint.model,
+                vocabulary,
+                self.prompt,
+                max_chars,
+                options,
+                range(first, tries, decoders),
+                options.seed,
+                stop,
+                options.logprobs,
+            )
+            for first in range(min(decoders, tries))
+        ]
         self.samples: list[Sample] = []
         self.tries = 0
         self._pieces: defaultdict[int, list[Piece]] = defaultdict(list)
@@ -151,7 +158,8 @@ class Generation:
                 yield whole._replace(sample=len(self.samples))
             self.samples.append(sample)
         if len(self.samples) == self.options.n:
-            self.order.cancelled = True
+            for order in self.orders:
+                order.cancelled = True
 
     def _examine(self, whole: Piece) -> Sample:
         assert whole.finish_reason

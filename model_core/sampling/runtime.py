@@ -18,11 +18,11 @@ from torch.func import functional_call
 
 from model_core.children import child, end_with_parent
 from model_core.config import ModelConfig
-from model_core.device import cores
 from model_core.nn.model import Transformer
 from model_core.sampling.step import Runner, Step
 
 MAX_THREADS = 4
+WEIGHTS_PER_THREAD = 2_000_000  # with fewer, sharing a step out costs more than it gains
 
 
 class Weightless(nn.Module):
@@ -83,7 +83,11 @@ def graph_file(model: Transformer, folder: Path) -> Path:
     return path
 
 
-def load(model: Transformer, path: Path) -> Runner:
+def useful_threads(model: Transformer, cores: int) -> int:
+    return min(cores, MAX_THREADS, 1 + model.multiplied_weights // WEIGHTS_PER_THREAD)
+
+
+def load(model: Transformer, path: Path, threads: int = 1) -> Runner:
     _forbid_telemetry()
     import onnxruntime
 
@@ -104,7 +108,7 @@ def load(model: Transformer, path: Path) -> Runner:
     options = onnxruntime.SessionOptions()
     values = [onnxruntime.OrtValue.ortvalue_from_numpy(weight) for weight in given.values()]
     options.add_external_initializers(list(given), values)
-    options.intra_op_num_threads = min(cores(), MAX_THREADS)
+    options.intra_op_num_threads = threads
     options.add_session_config_entry("session.force_spinning_stop", "1")  # idle between steps
     options.log_severity_level = 3
     session = onnxruntime.InferenceSession(

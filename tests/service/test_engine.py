@@ -8,6 +8,7 @@ from http.client import HTTPConnection
 
 import pytest
 
+from charloom.local import LocalModel
 from tests.service.processes import eventually, refusal
 from tests.texts import prose
 
@@ -34,6 +35,15 @@ def test_two_hundred_at_once_get_the_text_that_they_would_get_alone(service, pro
 
     eventually(lambda: service.metric('charloom_models{runtime="onnx"}'), 120)
     assert together[::10] == list(map(ask, range(0, 200, 10)))
+
+
+def test_samples_from_both_lanes_are_those_of_one_decoder(service, names_job, tmp_path):
+    path = tmp_path / "lanes.safetensors"
+    path.write_bytes(service.http.get(f"/checkpoints/{names_job['id']}/file").content)
+    fields = {"n": 301, "temperature": 1, "seed": 5}
+    *_, done = LocalModel(path).stream_events(**fields)
+    served = service.post("/generate", checkpoint=names_job["id"], **fields)["data"]
+    assert [sample["text"] for sample in served] == [sample["text"] for sample in done.data["data"]]
 
 
 def test_the_queue_is_bounded_and_work_ends_when_clients_leave(service, prose_job):
