@@ -167,6 +167,10 @@ class Client(Connection):
         replies = (self.post("/score", checkpoint=checkpoint, texts=b) for b in _batches(texts))
         return [score for reply in replies for score in reply["data"]]
 
+    def score_dataset(self, checkpoint: str, dataset: str) -> list[Score]:
+        """Each of its records or, of continuous text, each line."""
+        return self.post("/score", checkpoint=checkpoint, dataset=dataset)["data"]
+
     def download(self, checkpoint: str, path: str | Path) -> None:
         draft = Path(f"{path}.part")
         try:

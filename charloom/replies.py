@@ -77,6 +77,7 @@ class Sample(TypedDict):
 
 
 class Score(TypedDict):
+    text: str
     loss: float
     logprobs: list[float]
     end_logprob: float | None

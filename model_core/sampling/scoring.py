@@ -28,6 +28,7 @@ FEWEST_SPANS = 8
 
 @dataclass(frozen=True, slots=True)
 class Score:
+    text: str
     loss: float
     logprobs: list[float]
     end_logprob: float | None  # of a record's ending where it does
@@ -45,7 +46,7 @@ class Scoring:
     ) -> None:
         """With a number of `alternatives`, `odds` holds the likeliest at each character too."""
         self.model, self.symbols, self.alternatives = model, vocabulary.symbols, alternatives
-        self.records = vocabulary.records
+        self.texts, self.records = texts, vocabulary.records
         self.ids, starts = vocabulary.whole(texts)
         self.bounds = list(pairwise(starts.tolist()))
         self.found = np.zeros(len(self.ids), np.float32)  # of the id after each place
@@ -75,11 +76,11 @@ class Scoring:
 
     def scores(self) -> list[Score]:
         scores: list[Score] = []
-        for array in self.logprobs:
+        for text, array in zip(self.texts, self.logprobs, strict=True):
             logprobs = array.tolist()
             loss = -sum(logprobs) / len(logprobs)
             end = logprobs.pop() if self.records else None
-            scores.append(Score(loss, logprobs, end))
+            scores.append(Score(text, loss, logprobs, end))
         return scores
 
     def thinned(self, tokens: int) -> Self | None:

@@ -57,6 +57,12 @@ class Corpus:
     def record(self, index: int) -> str:
         return self.text(self.markers[index] + 1, self.markers[index + 1])
 
+    def items(self) -> list[str]:
+        """Every record or, of continuous text, every line that is not blank."""
+        whole = self.text(0, len(self.tokens))
+        parts = whole.split(MARKER if self.summary.records else "\n")
+        return list(filter(None, map(str.rstrip, parts)))
+
 
 def hash_records(records: Sequence[str]) -> NDArray[np.uint64]:
     encoded = MARKER.join(records).encode().split(MARKER.encode())  # faster than one by one

@@ -80,6 +80,21 @@ def test_records_come_whole_and_are_scored_with_their_end(service, names_job):
     assert cut["end_logprob"] < whole["end_logprob"]
 
 
+@pytest.mark.parametrize("unit", ["line", "text"])
+def test_a_dataset_is_scored_as_its_lines_are(service, names_job, unit):
+    dataset = service.upload("karimo \r\n\r\n  xq\r\n", unit=unit)["id"]
+    asked = {"checkpoint": names_job["id"]}
+    by_hand = service.post("/score", **asked, texts=["karimo", "  xq"])
+    assert service.post("/score", **asked, dataset=dataset) == by_hand
+    for wrong in ({}, {"dataset": dataset, "texts": ["a"]}):
+        refusal(service.http.post("/score", json=asked | wrong), 400)
+    large = service.upload("a\n" * 200_001, unit=unit)["id"]
+    assert (
+        refusal(service.http.post("/score", json=asked | {"dataset": large}), 413)["param"]
+        == "dataset"
+    )
+
+
 def test_novel_only_gives_new_distinct_records(service, names_job):
     reply = service.post("/generate", checkpoint=names_job["id"], n=700, novel_only=True, seed=0)
     found = {sample["text"] for sample in reply["data"]}

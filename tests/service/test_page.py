@@ -11,6 +11,11 @@ from tests.service.processes import TINY, program
 from tests.texts import names, prose
 
 MARKUP = "<img src=x onerror=alert(1)>"
+DRAGGED = """([name, text]) => {
+    const transfer = new DataTransfer();
+    transfer.items.add(new File([text], name));
+    return transfer;
+}"""
 expect.set_options(timeout=30_000)
 
 
@@ -185,6 +190,15 @@ def test_records_are_marked_and_downloaded_and_lines_are_ranked(studio, names_jo
     studio.click("Score")
     expect(page.locator("td.line")).to_have_text([f"{MARKUP}↵", "karimo↵"])
     expect(page.locator("td.line").first.locator(".surprise-4").first).to_be_visible()
+
+    page.get_by_text("Score a file").click()
+    files = page.evaluate_handle(DRAGGED, ["asked.csv", "text,id\nkarimo,1\nqqq,2\n"])
+    page.locator(".drop").dispatch_event("drop", {"dataTransfer": files})
+    studio.sees("one record a line")
+    studio.click("Score")
+    expect(page.locator("td.line")).to_have_text(["qqq↵", "karimo↵"])
+    ranking = studio.download(page.get_by_role("button", name="Download 2")).decode()
+    assert ranking.split()[1::2] == ["qqq", "karimo"]
 
 
 def test_an_experiment(studio, prose_job):

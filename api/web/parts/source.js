@@ -6,7 +6,7 @@ import { count, Facts, Field, FileButton, html, Problem, useAction, useLoad, use
 const UNITS = [["", "Decide for me"], ["text", "One continuous text"], ["line", "A record on each line"], ["block", "Records between blank lines"]];
 const READ_AS = { text: "continuous text", line: "one record a line", block: "blocks" };
 
-export function Source({ dataset, onDataset }) {
+export function Source({ dataset, onDataset, learning = true }) {
   const action = useAction();
   const [files, setFiles] = useState(null);
   const [options, setOptions] = useState({ unit: "", column: "" });
@@ -63,7 +63,7 @@ export function Source({ dataset, onDataset }) {
     ${action.busy && html`<p class="loading" role="status">Reading…</p>`}
     ${!wrong("column") && !wrong("unit") && html`<${Problem} error=${action.error} />`}
     ${dataset && html`<${Reading} dataset=${dataset} />`}
-    ${files && dataset?.suggested_unit && html`<p class="notice">This looks like a list.
+    ${learning && files && dataset?.suggested_unit && html`<p class="notice">This looks like a list.
       <button type="button" onClick=${() => read(files, { ...options, unit: "line" })}>Learn each line as a record</button></p>`}
     ${files && html`<div class="row">
       <${Field} label="Read as" choices=${UNITS} value=${options.unit} error=${wrong("unit")} onChange=${(unit) => read(files, { ...options, unit })} />
