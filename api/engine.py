@@ -22,7 +22,7 @@ from model_core.sampling.orders import Order
 LOADED_MODELS = 8
 MEMORY_SHARE = 0.25
 LANES = 2  # one runs Python while the other runs the model
-HOT_SECONDS = 0.25  # a model that has been this busy moves to ONNX Runtime
+HOT_SECONDS = 1  # a model that has taken this much processor time moves to ONNX Runtime
 log = logging.getLogger(__name__)
 
 

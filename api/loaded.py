@@ -25,11 +25,11 @@ class Loaded:
 
     def step(self, decoder: Decoder, alone: bool) -> None:
         """`alone`: no other lane has work."""
-        began = time.perf_counter()
+        began = time.thread_time()
         if self.runners:
             decoder.cache.runner = self.runners[alone]
         decoder.step()
-        self.busy_seconds += time.perf_counter() - began
+        self.busy_seconds += time.thread_time() - began
 
     def speed_up(self, graphs: Path) -> None:
         """Move to ONNX Runtime."""

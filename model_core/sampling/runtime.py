@@ -119,6 +119,5 @@ def load(model: Transformer, path: Path, threads: int = 1) -> Runner:
 
 
 if __name__ == "__main__":
-    os.nice(10)
     end_with_parent()
     export(ModelConfig.model_validate_json(sys.argv[1]), int(sys.argv[2]), Path(sys.argv[3]))

@@ -28,10 +28,11 @@ def program(name, *folders):
 
 
 def eventually(check, seconds=60):
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not (result := check()):
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.05)
+        waited = time.monotonic() - began
+        assert waited < seconds, "timed out"
+        time.sleep(min(0.03 + waited / 10, 0.3))  # asking takes the cores that the work needs
     return result
 
 

@@ -33,6 +33,7 @@ def test_two_hundred_at_once_get_the_text_that_they_would_get_alone(service, pro
         together = list(pool.map(ask, range(200)))
     assert together[::10] == list(map(ask, range(0, 200, 10)))
 
+    service.text(prose_job["id"], n=50, temperature=1, max_chars=1000)
     eventually(lambda: service.metric('charloom_models{runtime="onnx"}'), 120)
     assert together[::10] == list(map(ask, range(0, 200, 10)))
 
