@@ -93,11 +93,12 @@ def _detect(upload: Upload) -> str:
         max_bytes=BLOCK - 1,
         prefer_superset=True,
         compat_names=False,
-        exclude_encodings=["utf-7", "hz"],  # plain ASCII can look like these
     )
     if found["encoding"] is None:
         raise upload.error(f"is not text: it looks like {found['mime_type']}.")
-    return "utf-8" if block.isascii() and found["encoding"] == "cp1252" else found["encoding"]
+    # Only these spell other characters with ASCII's bytes.
+    disguised = found["encoding"].startswith(("utf-16", "utf-32", "iso2022"))
+    return "utf-8" if block.isascii() and not disguised else found["encoding"]
 
 
 def clean(text: str, upload: Upload) -> str:
