@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
+from statistics import mode
 from typing import Any, TextIO
 from zipfile import BadZipFile, ZipFile
 
@@ -19,6 +20,7 @@ DELIMITED = (".csv", ".tsv", ".tab")
 JSON_LINES = (".jsonl", ".ndjson")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 SEPARATORS = [",", ";", "\t", "|"]
+POSITION = re.compile(r":[0-9]+")  # names a column of a table that has no header
 HEAD_ROWS = 50  # the header is among the first rows that hold anything
 MAX_WORKBOOK_BYTES = 256 * 2**20  # a sheet is read whole
 
@@ -120,11 +122,16 @@ def _column(
     head = list(islice(((n, row) for n, row in numbered if _filled(row)), HEAD_ROWS))
     if not head:
         raise upload.error("is empty.")
-    header_number, header = _header(head, column)
+    header: Row
+    if headless := bool(column and POSITION.fullmatch(column)):
+        header = [f":{place + 1}" for place in range(mode(len(row) for _, row in head))]
+        header_number = next(n for n, row in head if len(row) >= len(header)) - 1
+    else:
+        header_number, header = _header(head, column)
     index = _choose(header, upload, column)
     reading.column = header[index].strip()
     below = [(n, row) for n, row in head if n > header_number]
-    reading.skipped += head[-1][0] - len(below) - 1
+    reading.skipped += head[-1][0] - len(below) - (not headless)
 
     def cells() -> Iterator[str]:
         for number, row in chain(below, numbered):
@@ -132,7 +139,8 @@ def _column(
                 row = [(reading.separator or "").join(row)]
             if len(row) > len(header) and _filled(row[len(header) :]):
                 raise upload.error(
-                    f"has {len(row)} cells in row {number} but {len(header)} in its header. "
+                    f"has {len(row)} cells in row {number} but {len(header)} in its "
+                    f"{'other rows' if headless else 'header'}. "
                     "Quote the cells that hold the separator."
                 )
             yield row[index] if index < len(row) and row != header else ""
@@ -164,7 +172,8 @@ def _choose(names: Sequence[str], upload: Upload, column: str | None) -> int:
     if column:
         problem = f"has {'more than one' if matches else 'no'} column {column!r}"
     listed = ", ".join(repr(names[index].strip()[:60]) for index in choices[:100])
-    raise upload.error(f"{problem}. Its columns: {listed or 'none'}.", "column")
+    hint = "" if column else " If it has no header, the first is ':1'."
+    raise upload.error(f"{problem}. Its columns: {listed or 'none'}.{hint}", "column")
 
 
 def _key(name: str) -> str:

@@ -3,6 +3,7 @@ import io
 import json
 import tempfile
 import unicodedata
+from itertools import count
 from pathlib import Path
 
 import openpyxl
@@ -37,6 +38,14 @@ def read(*contents, name="data.txt", **options):
         return result, records or corpus.text(0, corpus.summary.characters)
 
 
+def test_a_table_without_a_header_keeps_its_first_row():
+    result, records = read(
+        "Export\r\nCC=O\t1\r\nC(N)O\t2\r\nCC=O\t1\r\n", name="a.smi", column=":1"
+    )
+    assert records == ["CC=O", "C(N)O", "CC=O"]
+    assert result.readings[0].skipped == 1
+
+
 def workbook(*sheets):
     book, file = openpyxl.Workbook(), io.BytesIO()
     for rows in sheets:
@@ -60,6 +69,12 @@ def test_the_form_of_a_file_does_not_matter(text, encoding, line_end):
         result, found = read(content)
         assert found == text
         assert result.corpus.summary.sha256 == read(text)[0].corpus.summary.sha256
+
+
+@pytest.mark.parametrize("text", ["\x1b[32mCC1=CC(=O)C\x1b[0m\nS(SC1=NC2)C3\n", "a+b-c ~{x~}\n"])
+def test_ascii_is_not_taken_for_another_encoding(text):
+    result, found = read(text)
+    assert (found, result.readings[0].encoding) == (text, "utf-8")
 
 
 def test_an_accent_far_into_the_file_is_read_rightly(monkeypatch):
@@ -159,6 +174,8 @@ def test_quotation_marks_in_a_tsv_that_does_not_quote():
         ("a.txt", FRENCH.encode("cp1252"), {"encoding": "utf-8"}, "not valid utf-8"),
         ("a.txt", "x" * 200_000, {"unit": "line"}, "longer than the limit"),
         ("a.csv", "eco,name\nC0,French\n", {}, "Its columns: 'eco', 'name'"),
+        ("a.smi", "CC\t1\nCO\t2\n", {"column": ":3"}, "Its columns: ':1', ':2'"),
+        ("a.csv", "a,1\nb,2\nc, d,3\n", {"column": ":1"}, "row 3 but 2 in its other rows"),
         ("a.csv", TABLE, {"column": "txt"}, "no column 'txt'. Its columns: 'id', 'text'"),
         ("a.csv", "kind,body\ntext,Hello\nimage,Hi\n", {}, "Its columns: 'kind', 'body'"),
         ("a.csv", "id,text\n" + "1,long enough\n" * 30 + "2,\0\n", {}, "NUL"),
@@ -171,7 +188,7 @@ def test_quotation_marks_in_a_tsv_that_does_not_quote():
         ("a.xlsx", workbook([["eco", "name"]], [["Notes"], ["Hi"]]), {}, "'name'. Sheet .*'Notes'"),
         ("a.xlsx", "not a workbook", {}, "not a readable spreadsheet"),
     ],
-    ids=range(20),
+    ids=count(),
 )
 def test_refusals_name_the_cause(name, content, options, message):
     with pytest.raises(InputError, match=message):
