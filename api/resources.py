@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 
 from api.errors import ApiError
 from model_core.config import Strict
-from workers.store.tables import Checkpoint, Job, Resource
+from workers.store.tables import ACTIVE, Checkpoint, Job, Resource
 
 Row = TypeVar("Row", bound=Resource)
 Item = TypeVar("Item")
@@ -63,7 +63,8 @@ def find_checkpoint(session: Session, id: str, param: str = "id") -> Checkpoint:
     if id.startswith("job_"):
         job = find(session, Job, id, param)
         if job.best_checkpoint is None:
-            raise ApiError(409, f"Job {id} is {job.status} and has no checkpoint.", param)
+            soon = " yet; one comes within 30 s of training" if job.status in ACTIVE else ""
+            raise ApiError(409, f"Job {id} is {job.status} and has no checkpoint{soon}.", param)
         id = job.best_checkpoint
     return find(session, Checkpoint, id, param)
 

@@ -78,12 +78,12 @@ class Connection:
         with self.open("DELETE", path):
             pass
 
-    def items(self, path: str) -> Iterator[Json]:
+    def items(self, path: str, **params: Any) -> Iterator[Json]:
         """Every item of a list, page after page."""
-        page = self.get(path, limit=1000)
+        page = self.get(path, limit=1000, **params)
         yield from page["data"]
         while page["has_more"]:
-            page = self.get(path, after=page["data"][-1]["id"], limit=1000)
+            page = self.get(path, after=page["data"][-1]["id"], limit=1000, **params)
             yield from page["data"]
 
     def request(self, method: str, path: str, **request: Any) -> Any:

@@ -1,5 +1,6 @@
 """Everything that decides what is trained and how. Presets fill these in."""
 
+from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -177,7 +178,10 @@ class JobConfig(Strict):
 def by_section(fields: Fields) -> dict[str, Fields]:
     """Sort loose fields into `model` and `training`; no name belongs to both."""
     sections: dict[str, Fields] = {"model": {}, "training": {}}
+    known = [*ModelConfig.model_fields, *TrainingConfig.model_fields]
     for key, value in fields.items():
         name = key.removeprefix("model.").removeprefix("training.")
+        if name not in known and (near := get_close_matches(name, known, 1)):
+            raise InputError(f"{name}: No such field. Did you mean {near[0]}?", name)
         sections["model" if name in ModelConfig.model_fields else "training"][name] = value
     return sections

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from charloom.cli.options import stored_model
 from charloom.cli.terminal import connect, note, number, table
 
 commands = typer.Typer()
@@ -92,9 +93,16 @@ def resume(job: str) -> None:
 
 
 @commands.command()
-def download(checkpoint: str, file: Path) -> None:
-    """Save a checkpoint, or a job's best one, as a safetensors file."""
-    connect().download(checkpoint, file)
+def download(
+    checkpoint: str, file: Annotated[Path, typer.Argument(help="A file or a folder.")] = Path()
+) -> None:
+    """Save a checkpoint, or a job's best one, as a safetensors file, and print its path."""
+    client = connect()
+    id = client.get(f"/checkpoints/{stored_model(client, checkpoint)}")["id"]
+    if file.is_dir():
+        file /= f"{id}.safetensors"
+    client.download(id, file)
+    print(file)
 
 
 @commands.command("import")

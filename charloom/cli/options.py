@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Iterable
+from itertools import chain
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,9 +14,10 @@ from charloom.cli.terminal import note
 if TYPE_CHECKING:
     from charloom.client import Client
     from charloom.local import LocalModel
+    from charloom.replies import Dataset as Stored
 
 Checkpoint = Annotated[
-    str, typer.Argument(help="A checkpoint's id, a job's for its best one, or a .safetensors file.")
+    str, typer.Argument(help="A job's id or name, a checkpoint's id, or a .safetensors file.")
 ]
 Files = Annotated[
     list[Path] | None, typer.Argument(exists=True, metavar="FILE...", help="Files or folders.")
@@ -24,7 +27,9 @@ Example = Annotated[
 ]
 Dataset = Annotated[str | None, typer.Option(help="Instead of files: a stored dataset's id.")]
 Unit = Annotated[str | None, typer.Option(help="text, line (a record each) or block.")]
-Column = Annotated[str | None, typer.Option(help="The column of a table to learn.")]
+Column = Annotated[
+    str | None, typer.Option(help="A table's column; :1 is the first of one with no header.")
+]
 Encoding = Annotated[str | None, typer.Option(help="The files' encoding, if it is misjudged.")]
 Preset = Annotated[str | None, typer.Option(help="auto, glu, xl or compressive.")]
 Steps = Annotated[int | None, typer.Option(help="Budget in steps.")]
@@ -38,15 +43,23 @@ Overrides = Annotated[
 
 
 def local_model(checkpoint: str) -> "LocalModel | None":
-    if checkpoint.startswith(("job_", "ckpt_")) and checkpoint.isidentifier():
+    if not (checkpoint.endswith(".safetensors") and Path(checkpoint).is_file()):
         return None
-    if not Path(checkpoint).is_file():
-        raise typer.BadParameter(
-            f"{checkpoint!r} is neither a file nor the id of a job or checkpoint."
-        )
     from charloom.local import LocalModel
 
     return LocalModel(Path(checkpoint))
+
+
+def stored_model(client: "Client", word: str) -> str:
+    """An id as it is; for a name, the newest job that has it, or else the newest import."""
+    if word.startswith(("job_", "ckpt_")) and word.isidentifier():
+        return word
+    for item in chain(client.items("/jobs"), client.items("/checkpoints", imported=True)):
+        if item["name"] == word:
+            return str(item["id"])
+    raise typer.BadParameter(
+        f"{word!r} is not an id, a name or a .safetensors file; see `charloom jobs`."
+    )
 
 
 def choose_dataset(
@@ -86,7 +99,16 @@ def upload(client: "Client", paths: list[Path], **reading: str | None) -> str:
         note(f"The {dataset['rare_characters']:,} rarest characters share one entry.")
     if dataset["suggested_unit"]:
         note("This looks like a list. To learn whole items, add --unit line.")
-    return str(dataset["id"])
+    return _without_twin(client, dataset)
+
+
+def _without_twin(client: "Client", dataset: "Stored") -> str:
+    """A file that is trained on again and again is stored once."""
+    same = itemgetter("sha256", "unit", "name", "files")
+    oldest = min(item["id"] for item in client.items("/datasets") if same(item) == same(dataset))
+    if oldest != dataset["id"]:
+        client.delete(f"/datasets/{dataset['id']}")
+    return str(oldest)
 
 
 def _walk(folder: Path) -> list[Path]:

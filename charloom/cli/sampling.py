@@ -58,7 +58,7 @@ def sample(
         unit, events = local.vocabulary.unit, local.stream_events(**fields)
     else:
         client = connect()
-        found = client.get(f"/checkpoints/{checkpoint}")
+        found = client.get(f"/checkpoints/{options.stored_model(client, checkpoint)}")
         unit, events = found["unit"], client.stream_events(found["id"], **fields)
     if as_json:
         print(json.dumps(_whole(events), indent=2), file=output or sys.stdout)

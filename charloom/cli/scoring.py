@@ -49,10 +49,11 @@ def score(
     if local := options.local_model(checkpoint):
         scores = local.score(texts)
     else:
-        scores = connect().score(checkpoint, texts)
+        client = connect()
+        scores = client.score(options.stored_model(client, checkpoint), texts)
     rows: list[dict[str, Any]] = [
-        {"number": number, "loss": s["loss"], "bits": s["loss"] / math.log(2), "text": text}
-        for number, (s, text) in enumerate(zip(scores, texts, strict=True), start=1)
+        {"number": number, "loss": s["loss"], "bits": s["loss"] / math.log(2), "text": s["text"]}
+        for number, s in enumerate(scores, start=1)
     ]
     if not keep_order:
         rows.sort(key=lambda row: -row["loss"])

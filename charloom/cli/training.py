@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from charloom.replies import Job, Json
 
 commands = typer.Typer()
-CLOSING_TEMPERATURE = 0.7
+CLOSING_TEMPERATURE = 0.8  # lower, and tunes and prose fall into loops
 
 
 @commands.command()
@@ -48,7 +48,7 @@ def train(
         "/jobs",
         dataset=options.choose_dataset(client, files, example, dataset, **reading),
         validation_dataset=validation and options.upload(client, [validation], **reading),
-        init_from=init_from,
+        init_from=init_from and options.stored_model(client, init_from),
         preset=preset,
         name=name,
         **fields,

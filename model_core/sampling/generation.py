@@ -129,7 +129,9 @@ class Generation:
         if options.novel_only and not self.vocabulary.records:
             raise InputError("novel_only needs a model that was trained on records.", "novel_only")
         if options.novel_only and not self.sources:
-            raise InputError("novel_only needs the model's dataset, which is gone.", "novel_only")
+            raise InputError(
+                "novel_only needs the model's dataset, which is not stored here.", "novel_only"
+            )
 
     def absorb(self, pieces: Iterable[Piece]) -> list[Piece]:
         """What can be shown now. Samples are written side by side, and shown one after another."""

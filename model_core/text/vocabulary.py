@@ -80,8 +80,10 @@ class Vocabulary(Strict):
         unknown = np.flatnonzero(self.encode(text) == RARE_ID)
         if len(unknown):
             character = text[unknown[0]]
+            other = character.swapcase()
+            hint = f" It has {other!r}." if len(other) == 1 and other in self.symbols else ""
             raise InputError(
                 f"{param} holds {character!r} (U+{ord(character):04X}), which is not in the "
-                "model's vocabulary.",
+                f"model's vocabulary.{hint}",
                 param,
             )

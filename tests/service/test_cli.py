@@ -27,7 +27,15 @@ def test_train_a_folder_then_sample_score_list_and_delete(service, tmp_path):
     assert len(trained.stdout.split()) == 10
     job = re.search(r"job_\w+", trained.stderr)[0]
 
-    service.cli("sample", job, "-n", 50, "--novel-only", "-o", new)
+    stored = service.get("/datasets")
+    misspelt = service.cli(
+        "train", folder, "--unit", "line", "--set", "layer=1", "--detach", status=1
+    )
+    assert "Did you mean layers?" in misspelt.stderr
+    service.cli("train", folder, "--unit", "line", "--steps", 0, status=1)
+    assert service.get("/datasets") == stored
+
+    service.cli("sample", service.get(f"/jobs/{job}")["name"], "-n", 50, "--novel-only", "-o", new)
     assert len(set(new.read_text().splitlines()) - set(names())) == 50
     marked = json.loads(service.cli("sample", job, "-n", 30, "-t", 1, "--json").stdout)["data"]
     assert [sample["copied"] for sample in marked] == [s["text"] in names() for s in marked]
@@ -45,8 +53,8 @@ def test_train_a_folder_then_sample_score_list_and_delete(service, tmp_path):
 
 
 def test_a_checkpoint_moves_and_runs_with_no_server(service, names_job, tmp_path):
-    file, lines, table = (tmp_path / name for name in ("m.safetensors", "lines.txt", "out.csv"))
-    service.cli("download", names_job["id"], file)
+    lines, table = tmp_path / "lines.txt", tmp_path / "out.csv"
+    file = service.cli("download", names_job["id"], tmp_path).stdout.strip()
     imported = service.cli("import", file).stdout.strip()
     nowhere = Service(tmp_path / "no server")
     options = "-n", 5, "-t", 1, "--seed", 3

@@ -95,6 +95,11 @@ def test_a_dataset_is_scored_as_its_lines_are(service, names_job, unit):
     )
 
 
+def test_a_prompt_in_the_wrong_case_is_told_so(service, names_job):
+    reply = service.http.post("/generate", json={"checkpoint": names_job["id"], "prompt": "Ka"})
+    assert "It has 'k'." in refusal(reply, 400)["message"]
+
+
 def test_novel_only_gives_new_distinct_records(service, names_job):
     reply = service.post("/generate", checkpoint=names_job["id"], n=700, novel_only=True, seed=0)
     found = {sample["text"] for sample in reply["data"]}
