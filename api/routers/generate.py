@@ -66,6 +66,8 @@ async def generate(body: GenerateRequest, request: Request, services: ServicesDe
                     parts.append(separator * (piece.sample - current) + piece.text)
                     current = piece.sample
                 yield "".join(parts).encode()
+        if generation.samples and ready.row.unit != "text":
+            yield b"\n"
 
     if request.headers.get("accept", "").startswith("text/plain"):
         return Stream(characters(), "text/plain")

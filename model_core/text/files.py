@@ -95,7 +95,8 @@ def _detect(upload: Upload) -> str:
         compat_names=False,
     )
     if found["encoding"] is None:
-        raise upload.error(f"is not text: it looks like {found['mime_type']}.")
+        advice = "If it is text, name its encoding."
+        raise upload.error(f"is not text: it looks like {found['mime_type']}. {advice}")
     # Only these spell other characters with ASCII's bytes.
     disguised = found["encoding"].startswith(("utf-16", "utf-32", "iso2022"))
     return "utf-8" if block.isascii() and not disguised else found["encoding"]

@@ -71,7 +71,11 @@ def test_the_form_of_a_file_does_not_matter(text, encoding, line_end):
         assert result.corpus.summary.sha256 == read(text)[0].corpus.summary.sha256
 
 
-@pytest.mark.parametrize("text", ["\x1b[32mCC1=CC(=O)C\x1b[0m\nS(SC1=NC2)C3\n", "a+b-c ~{x~}\n"])
+@pytest.mark.parametrize(
+    "text",
+    ["\x1b[32mCC\x1b[0m\n" + "CC1=CC(=O)C=CC1=O\t1\n" * 20, "a+b-c ~{x~}\n"],
+    ids=["colours", "signs"],
+)
 def test_ascii_is_not_taken_for_another_encoding(text):
     result, found = read(text)
     assert (found, result.readings[0].encoding) == (text, "utf-8")

@@ -95,6 +95,12 @@ def test_a_dataset_is_scored_as_its_lines_are(service, names_job, unit):
     )
 
 
+def test_bare_records_are_whole_lines(service, names_job):
+    body = {"checkpoint": names_job["id"], "n": 3}
+    plain = service.http.post("/generate", json=body, headers={"Accept": "text/plain"})
+    assert plain.text == f"{service.text(names_job['id'])}\n" * 3
+
+
 def test_a_prompt_in_the_wrong_case_is_told_so(service, names_job):
     reply = service.http.post("/generate", json={"checkpoint": names_job["id"], "prompt": "Ka"})
     assert "It has 'k'." in refusal(reply, 400)["message"]
