@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from typing import NamedTuple
 
 import torch
 
@@ -28,6 +29,16 @@ class DivergedError(RuntimeError):
             f"The loss stopped being a finite number at step {step}. "
             "Try a lower learning_rate or more warmup_steps."
         )
+
+
+class Due(NamedTuple):
+    """What follows a step, in this order."""
+
+    report: bool
+    sample: bool
+    estimate: bool
+    save: bool
+    validation: bool
 
 
 class Run:
@@ -60,43 +71,57 @@ class Run:
         self._started += seconds
 
     def __iter__(self) -> Iterator[Event]:
-        trainer, config = self.trainer, self.config
         # A run that was stopped in its last validation has only that left to do.
-        spent = trainer.steps > 0 and self._progress() >= 1
+        spent = self.trainer.steps > 0 and self._progress() >= 1
         while True:
             if not spent:
-                self._results.append(trainer.step(self._progress()))
+                self._results.append(self.trainer.step(self._progress()))
             spent, stopped = spent or self._progress() >= 1, self.stopped()
-            validating = not stopped and (spent or self._validation_due())
-            glancing = not stopped and not validating and self._glance_due()
-            sampling = not stopped and (spent or glancing or (validating and self._glance_due()))
-            if config.sample_every:
-                sampling = _every(config.sample_every, trainer.steps)
-            # Work is not left unsaved through a long validation either.
-            unsaved = self.seconds - self._saved_at + validating * self._closing_seconds
-            saving = stopped or unsaved >= UNSAVED_SECONDS + validating * GLANCE_SECONDS
-            overdue = self.seconds - self._reported_at >= REPORT_SECONDS
-            overdue |= _every(config.metrics_every, trainer.steps)
-            if self._results and (overdue or saving or validating or glancing or sampling):
+            due = self._due(spent, stopped)
+            if due.report:
                 yield self._report()
-            if sampling:
+            if due.sample:
                 yield self._sample()
-            if glancing:
+            if due.estimate:
                 yield from self._estimate()
-            if saving:
+            if due.save:
                 yield from self._save(None)
-            if validating:
-                began = self.seconds
-                val_loss = self._loss(self.validation)
-                self.finished, stopped = spent and val_loss is not None, val_loss is None
-                if not (stopped and saving):
-                    yield from self._save(val_loss)
-                self._validated_step, self._validated_at = trainer.steps, self.seconds
-                self._closing_seconds, self._closing_timed = self.seconds - began, True
+            if due.validation:
+                stopped = yield from self._validate(spent, due.save)
             if stopped or self.finished:
                 return
             if not self._results:
                 self._busy_since = self.seconds
+
+    def _due(self, spent: bool, stopped: bool) -> Due:
+        config, steps = self.config, self.trainer.steps
+        validation = not stopped and (spent or self._validation_due())
+        glance = not stopped and self._glance_due()
+        sample = glance or (spent and not stopped)
+        if config.sample_every:
+            sample = _every(config.sample_every, steps)
+        # Work is not left unsaved through a long validation either.
+        ahead = validation * (self._closing_seconds - GLANCE_SECONDS)
+        save = stopped or self.seconds - self._saved_at + ahead >= UNSAVED_SECONDS
+        overdue = self.seconds - self._reported_at >= REPORT_SECONDS
+        wanted = any(
+            (overdue, _every(config.metrics_every, steps), validation, glance, sample, save)
+        )
+        return Due(
+            wanted and bool(self._results), sample, glance and not validation, save, validation
+        )
+
+    def _validate(self, last: bool, saved: bool) -> Generator[CheckpointDue, None, bool]:
+        """Returns whether it was stopped midway."""
+        began = self.seconds
+        val_loss = self._loss(self.validation)
+        stopped = val_loss is None
+        self.finished = last and not stopped
+        if not (stopped and saved):
+            yield from self._save(val_loss)
+        self._validated_step, self._validated_at = self.trainer.steps, self.seconds
+        self._closing_seconds, self._closing_timed = self.seconds - began, True
+        return stopped
 
     def _progress(self) -> float:
         config, trainer = self.config, self.trainer
