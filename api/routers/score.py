@@ -85,6 +85,6 @@ def _check_size(characters: int, texts: int, param: str) -> None:
     if characters > MAX_CHARACTERS or texts > MAX_TEXTS:
         raise TooLargeError(
             f"One request scores at most {MAX_TEXTS:,} texts and {MAX_CHARACTERS:,} characters. "
-            "`charloom score` takes a file of any size.",
+            "`charloom score` sends a larger file in parts.",
             param,
         )
