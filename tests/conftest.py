@@ -4,7 +4,7 @@ from hypothesis import settings
 
 from model_core.text.corpus import write_corpus
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=15, database=None)
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
 

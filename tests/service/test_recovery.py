@@ -15,7 +15,7 @@ from tests.service.processes import eventually
     ids=["sqlite", "redis and postgresql"],
 )
 def test_a_job_ends_with_the_weights_of_an_unbroken_one(tmp_path, servers, faults):
-    with Cluster(tmp_path, servers, workers=1 + ("freeze_worker" in faults)) as cluster:
+    with Cluster(tmp_path, servers) as cluster:
         job = cluster.submit()
         cluster.await_progress(job)
         for fault in faults:
