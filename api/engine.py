@@ -18,6 +18,7 @@ from model_core.checkpoint import Checkpoint
 from model_core.device import cores
 from model_core.sampling.decoding import Decoder
 from model_core.sampling.orders import Order
+from model_core.sizes import WEIGHT_COPIES
 
 LOADED_MODELS = 8
 MEMORY_SHARE = 0.25
@@ -31,11 +32,15 @@ class Engine:
         self.weights, self.graphs = weights, graphs
         self.models: OrderedDict[str, Loaded] = OrderedDict()
         self.lanes = [Lane() for _ in range(min(LANES, cores()))]
-        self.requests = 0
         self.closing = False  # once set, all work fails
         self._models_lock, self._loading = Lock(), Lock()
         self._hot: SimpleQueue[Loaded] = SimpleQueue()
         Thread(target=self._speed_up, daemon=True).start()
+
+    @property
+    def requests(self) -> int:
+        """Those that a lane still works for. The tickets of one share their `news`."""
+        return len({ticket.news for lane in self.lanes for ticket in lane.tickets})
 
     def model(self, id: str) -> Loaded:
         """Blocks while it loads. Raises 429 if every place is taken by a model in use."""
@@ -45,7 +50,7 @@ class Engine:
             if found := self._touch(id):
                 return found
             path = self.weights(id)
-            self._make_room(4 * path.stat().st_size)
+            self._make_room(WEIGHT_COPIES * path.stat().st_size)
             found = Loaded(Checkpoint.load(path), len(self.lanes))
             with self._models_lock:
                 self.models[id] = found
@@ -63,7 +68,6 @@ class Engine:
             step = partial(self._step, model, decoder)
             tickets.append(Ticket(decoder, step, orders[first :: len(places)], news))
             lane.arrivals.put(tickets[-1])
-        self.requests += 1
         try:
             done = False
             while not done:
@@ -75,7 +79,6 @@ class Engine:
                         raise ticket.error
                 yield
         finally:
-            self.requests -= 1
             for order in orders:
                 order.cancelled = True
 

@@ -4,6 +4,7 @@ from model_core.config import JobConfig, ModelConfig
 from model_core.nn.model import weight_shapes
 
 MAX_PARAMETERS = 10**9
+WEIGHT_COPIES = 4  # in sampling: for PyTorch and two sessions of ONNX Runtime
 
 
 def count_parameters(config: ModelConfig, vocabulary_size: int) -> int:
@@ -11,10 +12,10 @@ def count_parameters(config: ModelConfig, vocabulary_size: int) -> int:
 
 
 def sampling_bytes(config: ModelConfig, vocabulary_size: int) -> int:
-    """Weights for PyTorch and two sessions of ONNX Runtime, and one text's cache and attention."""
+    """The weights, and one text's cache and attention."""
     cache = 4 * config.layers * config.slots * max(config.width, config.heads * config.head_size)
     attention = 3 * config.heads * config.context * config.slots
-    return 4 * (4 * count_parameters(config, vocabulary_size) + cache + attention)
+    return 4 * (WEIGHT_COPIES * count_parameters(config, vocabulary_size) + cache + attention)
 
 
 def training_bytes(config: JobConfig, vocabulary_size: int, rows: int) -> int:
